@@ -1,0 +1,64 @@
+"""Every error that the kit raises. A message names the cause and the fix."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+class TrtkitError(Exception):
+    """Base of every error that the kit raises."""
+
+
+class InputError(TrtkitError, ValueError):
+    """A file, array or option that cannot be used. Commands exit with 2."""
+
+
+class EngineFileError(InputError):
+    """An engine file that is damaged, too new, too large or made for another machine."""
+
+
+class MissingPluginError(InputError):
+    """A model or file needs a plugin that this process has not defined."""
+
+
+class PluginError(TrtkitError):
+    """A plugin's definition is incomplete, or its parts disagree."""
+
+
+class CompileError(TrtkitError):
+    """CUDA source that does not compile."""
+
+
+class UnsupportedError(CompileError):
+    """CUDA source that uses a feature which the CPU emulator lacks."""
+
+
+class BackendError(TrtkitError):
+    """A backend, compiler or library that this machine cannot provide."""
+
+
+class GpuError(TrtkitError):
+    """A CUDA call failed."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """One message from TensorRT."""
+
+    severity: str
+    code: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"[{self.severity} {self.code}] {self.text}"
+
+
+class TensorRTError(TrtkitError):
+    """A TensorRT call returned false or null. `records` holds what it said."""
+
+    def __init__(self, message: str, records: Sequence[Record] = ()) -> None:
+        super().__init__("\n  ".join([message, *map(str, records)]))
+        self.records = tuple(records)
+
+
+class Notice(UserWarning):
+    """The kit went on, but not in the way that was asked for."""

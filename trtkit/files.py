@@ -1,0 +1,83 @@
+"""Where the kit's own files are, and careful reading and writing of the user's."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from trtkit.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def bundled(folder: str) -> Path:
+    """`data`, `kernels` or `notebooks`: inside an installed package, beside it in a checkout."""
+    package = Path(__file__).parent
+    return (package / "bundled" if (package / "bundled").is_dir() else package.parent) / folder
+
+
+def cache_folder(name: str) -> Path:
+    """A folder in the user's cache, created if need be."""
+    import platformdirs
+
+    folder = Path(os.environ.get("TRTKIT_CACHE") or platformdirs.user_cache_dir("trtkit")).absolute() / name
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if not os.access(folder, os.W_OK):
+            raise PermissionError(0, "Permission denied")
+    except OSError as error:
+        raise InputError(
+            f"Cannot write the cache in {folder}: {error.strerror}. Set TRTKIT_CACHE to a writable folder."
+        ) from None
+    return folder
+
+
+def as_path(path: PathLike, what: str) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise InputError(f"Expected the path of {what}, but got {path!r:.60}. Pass a file name.")
+    return Path(os.path.expanduser(path))
+
+
+def existing_file(path: PathLike, what: str, *, if_empty: str = "is empty") -> Path:
+    """Check that `path` is a readable file with real content. `what` is, say, "an ONNX model"."""
+    path = as_path(path, what)
+    try:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Give the path of {what}.")
+        with path.open("rb") as file:
+            start = file.read(64)
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist. Give the path of {what}.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path and its rights.") from None
+    if not start:
+        raise InputError(f"{path} {if_empty}. Copy or make it again: it should be {what}.")
+    if start.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer, not {what}. Run `git lfs pull` to get the file.")
+    return path
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """Write a file whole or not at all: the old one stays until the new one is complete."""
+    given = as_path(path, "the file to write")
+    target = Path(os.path.realpath(given))
+    draft = target.parent / f".trtkit-{secrets.token_hex(8)}.tmp"
+    try:
+        if target.exists() and not target.is_file():
+            raise InputError(f"Cannot write {given}: it is a folder or a device. Give a file name.")
+        file = draft.open("xb")
+        try:
+            with file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {given}: {error.strerror}. Choose an existing, writable folder with free space."
+        ) from None
