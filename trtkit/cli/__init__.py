@@ -9,9 +9,11 @@ import warnings
 import typer
 
 from trtkit.cli.output import err
+from trtkit.cli.quicktest import quicktest
 from trtkit.errors import InputError, TrtkitError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(quicktest)
 
 
 @app.callback()

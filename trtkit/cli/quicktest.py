@@ -1,0 +1,26 @@
+"""`trtkit quicktest`"""
+
+from typing import Annotated
+
+import typer
+
+from trtkit.cli.output import Json, out, print_json
+
+
+def quicktest(
+    model: Annotated[str | None, typer.Argument(help="An ONNX model. Default: a small bundled one.")] = None,
+    provider: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Require this provider, such as VitisAI or OpenVINO.")
+    ] = None,
+    batch: Annotated[int, typer.Option(metavar="N", help="The size of a dynamic batch dimension.")] = 1,
+    json: Json = False,
+) -> None:
+    """Check that your accelerator really runs a model, through ONNX Runtime."""
+    from trtkit.quicktest import run
+
+    report = run(model, provider, batch)
+    if json:
+        print_json(report.as_dict())
+    else:
+        out.print(str(report))
+    raise typer.Exit(0 if report.passed else 1)

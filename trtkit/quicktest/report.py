@@ -1,0 +1,90 @@
+"""What a quicktest found, as data, text and HTML."""
+
+import html
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from typing import Any
+
+from trtkit.quicktest.compare import TOLERANCE
+from trtkit.quicktest.npu import NpuCheck
+
+
+class Outcome(StrEnum):
+    PASSED = "passed"
+    SKIPPED = "skipped"  # not on this machine, and not asked for
+    UNAVAILABLE = "unavailable"  # not on this machine, but asked for
+    UNVERIFIED = "unverified"  # the right answer, but nothing shows who computed it
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"{self.name}: {'x'.join(map(str, self.shape)) or 'scalar'} {self.dtype}"
+
+
+@dataclass(frozen=True)
+class Result:
+    """One provider's run. It took `nodes` of `total_nodes`; `difference` compares with the tolerance."""
+
+    provider: str
+    outcome: Outcome
+    reason: str
+    nodes: int | None = None
+    total_nodes: int | None = None
+    difference: float | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    """The CPU's result comes first in `results`."""
+
+    model: str
+    onnxruntime: str
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    results: tuple[Result, ...]
+    npu: NpuCheck
+    tolerance: float = TOLERANCE
+
+    @property
+    def passed(self) -> bool:
+        return all(result.outcome in (Outcome.PASSED, Outcome.SKIPPED) for result in self.results)
+
+    @property
+    def summary(self) -> str:
+        if not self.passed:
+            return "FAILED"
+        names = [result.provider for result in self.results[1:] if result.outcome is Outcome.PASSED]
+        return f"PASSED on the CPU and {', '.join(names)}" if names else "PASSED on the CPU only"
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"passed": self.passed, **asdict(self)}
+
+    def rows(self) -> list[tuple[str, str]]:
+        return [
+            ("Model", self.model),
+            *(("Input", str(tensor)) for tensor in self.inputs),
+            *(("Output", str(tensor)) for tensor in self.outputs),
+            ("ONNX Runtime", self.onnxruntime),
+            ("Tolerance", f"{self.tolerance:.0%} of each output's largest magnitude"),
+            ("Ryzen AI", self.npu.summary),
+            *((result.provider, f"{result.outcome}: {result.reason}") for result in self.results),
+            ("Result", self.summary),
+        ]
+
+    def __str__(self) -> str:
+        width = max(len(label) for label, _ in self.rows())
+        return "\n".join(f"{label:{width}}  {text}" for label, text in self.rows())
+
+    def _repr_html_(self) -> str:
+        left = 'style="text-align: left"'
+        rows = "".join(
+            f"<tr><th {left}>{html.escape(label)}</th><td {left}>{html.escape(text)}</td></tr>"
+            for label, text in self.rows()
+        )
+        return f'<table class="tex2jax_ignore mathjax_ignore">{rows}</table>'

@@ -1,0 +1,136 @@
+"""The quicktest: run on the CPU, then hold each accelerator to that answer."""
+
+import math
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from filelock import FileLock
+
+from trtkit.errors import BackendError, InputError
+from trtkit.files import bundled, cache_folder
+from trtkit.onnx_file import ModelLike, read_model
+from trtkit.quicktest import vitis
+from trtkit.quicktest.attempt import Attempt, attempt
+from trtkit.quicktest.compare import TOLERANCE, difference
+from trtkit.quicktest.inputs import make_inputs
+from trtkit.quicktest.npu import NpuCheck, NpuStatus, check_npu
+from trtkit.quicktest.report import Outcome, Report, Result, Tensor
+from trtkit.quicktest.vitis import VITIS
+
+CPU = "CPUExecutionProvider"
+AZURE = "AzureExecutionProvider"  # calls web services; every stock build lists it
+DEFAULT_MODEL = bundled("data") / "quicktest.onnx"
+Arrays = dict[str, np.ndarray]
+
+
+def run(model: ModelLike | None = None, provider: str | None = None, batch: int = 1) -> Report:
+    """Run `model` on the CPU, then on `provider` or, without one, on every accelerator found."""
+    providers = choose_providers(provider)
+    proto = read_model(DEFAULT_MODEL if model is None else model)
+    if model is None:
+        name = f"{DEFAULT_MODEL.name} (bundled)"
+    else:
+        name = "the given model" if isinstance(model, onnx.ModelProto) else str(model)
+    inputs = make_inputs(proto, batch)
+
+    with tempfile.TemporaryDirectory(prefix="trtkit-") as folder:
+        path = Path(folder, "model.onnx")
+        # One ONNX file holds 2 GB at most, so large weights go beside it.
+        onnx.save(proto, path, save_as_external_data=True, location="weights", size_threshold=2**20)
+        cpu = attempt(path, CPU, inputs)
+        if cpu.error:
+            raise InputError(
+                f"ONNX Runtime cannot run {name} on the CPU: {cpu.error}\n"
+                f"Its inputs were: {', '.join(map(str, describe(inputs))) or 'none'}. Export it with fixed "
+                "shapes, and with standard operators in an opset that this ONNX Runtime supports. "
+                "A model with plugin nodes is for `trtkit build`."
+            )
+        npu = check_npu()
+        results = [Result(CPU, Outcome.PASSED, "Ran the model; its outputs are the reference.")]
+        absent = Outcome.SKIPPED if provider is None else Outcome.UNAVAILABLE
+        results += [try_provider(each, path, inputs, cpu.outputs, npu, absent) for each in providers]
+    return Report(name, onnxruntime.__version__, describe(inputs), describe(cpu.outputs), tuple(results), npu)
+
+
+def describe(arrays: Arrays) -> tuple[Tensor, ...]:
+    return tuple(
+        Tensor(name, "string" if array.dtype.kind in "OU" else array.dtype.name, array.shape)
+        for name, array in arrays.items()
+    )
+
+
+def choose_providers(asked: str | None) -> list[str]:
+    """The providers to try after the CPU. A name may be short and in any case, as in "openvino"."""
+    installed = onnxruntime.get_available_providers()
+    if asked is None:
+        return [VITIS, *(name for name in installed if name not in (CPU, AZURE, VITIS))]
+    if not isinstance(asked, str) or not asked.strip():
+        raise InputError(f"The provider is {asked!r:.60}. Give a name such as {VITIS}, or leave it out.")
+    known = {name.lower(): name for name in [VITIS, *onnxruntime.get_all_providers(), *installed]}
+    name = known.get(asked.lower()) or known.get(f"{asked.lower()}executionprovider", asked)
+    return [] if name == CPU else [name]
+
+
+def try_provider(
+    provider: str, model: Path, inputs: Arrays, expected: Arrays, npu: NpuCheck, absent: Outcome
+) -> Result:
+    """`absent` is the outcome for a provider that this machine lacks."""
+    installed = onnxruntime.get_available_providers()
+    if provider not in installed:
+        fix = "AMD's Ryzen AI Software" if provider == VITIS else "a build of ONNX Runtime that has it"
+        return Result(provider, absent, f"Not installed (found {', '.join(installed)}). It needs {fix}.")
+    if provider == VITIS:
+        if npu.status not in (NpuStatus.OK, NpuStatus.UNKNOWN):
+            outcome = absent if npu.status is NpuStatus.NPU_UNRECOGNIZED else Outcome.FAILED
+            return Result(provider, outcome, str(npu))
+        return judge(provider, attempt_on_npu(model, inputs, npu), expected)
+    tried = attempt(model, provider, inputs)
+    if tried.error and not starts(provider):
+        return Result(provider, absent, f"Does not start; check its device and libraries. {tried.error}")
+    return judge(provider, tried, expected)
+
+
+def attempt_on_npu(model: Path, inputs: Arrays, npu: NpuCheck) -> Attempt:
+    key = vitis.cache_key(npu, model.parent)
+    try:
+        options, environment = vitis.settings(npu, key)
+    except BackendError as error:
+        return Attempt(str(error))
+    with FileLock(cache_folder("vitisai") / f"{key}.lock"):  # or one process reads what another half wrote
+        return attempt(model, VITIS, inputs, options, environment)
+
+
+def starts(provider: str) -> bool:
+    """Tells a provider that has no device from one that cannot run the user's model."""
+    proto = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 17]> g (float[1,4] x) => (float[1,4] y) { y = Relu(x) }'
+    )
+    with tempfile.TemporaryDirectory(prefix="trtkit-") as folder:
+        onnx.save(proto, path := Path(folder, "model.onnx"))
+        return attempt(path, provider, make_inputs(proto, 1)).error is None
+
+
+def judge(provider: str, tried: Attempt, expected: Arrays) -> Result:
+    """To pass, a provider must be active, take at least one node and agree with the CPU."""
+    if tried.error:
+        return Result(provider, Outcome.FAILED, tried.error)
+    differences = dict.fromkeys([*expected, *tried.outputs], math.inf)
+    for name in expected.keys() & tried.outputs.keys():
+        differences[name] = difference(tried.outputs[name], expected[name])
+    worst = max(differences.values(), default=0.0)
+    nodes, total = (tried.nodes.get(provider, 0), sum(tried.nodes.values())) if tried.nodes else (None, None)
+    took = f"Took {nodes} of {total} nodes" if tried.nodes else "ONNX Runtime did not say where the nodes ran"
+
+    if nodes == 0:
+        outcome, verdict = Outcome.FAILED, "the CPU did all the work. Check the operators and types it takes"
+    elif worst > TOLERANCE:
+        wrong = max(differences, key=differences.__getitem__)
+        how = f"by {worst:.2%}" if math.isfinite(worst) else "in shape, type, NaNs or exact values"
+        outcome, verdict = Outcome.FAILED, f"output {wrong!r} differs from the CPU's {how}"
+    else:
+        outcome = Outcome.PASSED if nodes else Outcome.UNVERIFIED
+        verdict = f"the outputs differ from the CPU's by at most {worst:.2%}"
+    return Result(provider, outcome, f"{took}; {verdict}.", nodes, total, worst if worst < math.inf else None)
