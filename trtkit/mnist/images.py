@@ -1,0 +1,247 @@
+"""Turn a photo, scan or drawing of one digit into what the network was trained on.
+
+MNIST's digits are light on black, fitted into a 20-pixel box and centred by mass in 28x28. So: decode to
+grey, locate the digit, lift its ink off the paper, and frame it in the same way.
+"""
+
+import io
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from trtkit.errors import InputError
+from trtkit.files import PathLike, existing_file
+
+MAX_PIXELS = 80_000_000
+# Named, because Pillow would also hand a PostScript file to an outside program.
+FORMATS = ("PNG", "JPEG", "PPM", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "JPEG2000", "ICO", "TGA")
+WORKING_SIDE = 2048  # larger pictures are reduced to this
+MIN_CONTRAST = 0.06  # of the range from black to white; fainter marks are the paper's own
+SIDE, BOX = 28, 20
+STROKE = 0.11  # MNIST's usual stroke width, as a share of the digit's size
+
+
+def read_digit(source: PathLike | bytes | bytearray | memoryview, name: str | None = None) -> np.ndarray:
+    """One digit from an image's path or bytes, as float32 (28, 28): ink 1 on background 0.
+
+    A 28x28 image is changed only in polarity. `name` is what error messages call the image.
+    """
+    if isinstance(source, bytes | bytearray | memoryview):
+        name = name or "The file"
+        grey = decode(io.BytesIO(source), name)
+    else:
+        path = existing_file(source, "an image of a digit")
+        name = name or str(path)
+        grey = decode(path, name)
+
+    if np.ptp(grey) >= MIN_CONTRAST:
+        if grey.shape == (SIDE, SIDE):
+            paper = np.median([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
+            dark_ink = paper - grey.min() > grey.max() - paper
+            return (1 - grey if dark_ink else grey).astype(np.float32)
+        if (found := locate(with_margin(grey))) and (ink := lift(*found)) is not None:
+            return frame(ink)
+    raise InputError(
+        f"{name} looks blank: no digit stands out. Use a bolder pen, more light or a closer view."
+    )
+
+
+def decode(file: Path | io.BytesIO, name: str) -> np.ndarray:
+    """The upright picture in grey, from 0 to 1."""
+    Image.init()
+    try:
+        with (
+            warnings.catch_warnings(action="ignore"),  # Pillow warns of large sizes and odd metadata
+            Image.open(file, formats=[each for each in FORMATS if each in Image.OPEN]) as image,
+        ):
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            image.draft("L", (WORKING_SIDE // 2, WORKING_SIDE // 2))  # a JPEG can decode at a smaller size
+            ImageOps.exif_transpose(image, in_place=True)
+            return to_grey(image)
+    except Image.DecompressionBombError:
+        raise InputError(f"{name} has more than {MAX_PIXELS:,} pixels. Crop it or scale it down.") from None
+    except Image.UnidentifiedImageError:
+        raise InputError(
+            f"{name} is not an image that can be read. Save it as PNG or JPEG; HEIC, PDF and SVG do not work."
+        ) from None
+    except Exception as error:  # each decoder has its own errors for bad data
+        raise InputError(f"{name} is damaged or cut short ({error}). Copy or save it again.") from None
+
+
+def to_grey(image: Image.Image) -> np.ndarray:
+    def values(band: Image.Image) -> np.ndarray:
+        return np.asarray(band.reduce(math.ceil(max(band.size) / WORKING_SIDE)), np.float64)
+
+    if image.mode.startswith(("I", "F")):  # converting these to 8 bits would clip them
+        grey = np.nan_to_num(values(Image.fromarray(np.asarray(image, np.float32))), posinf=0).clip(0)
+        return grey / next(white for white in (1, 255, 4095, 65535, grey.max()) if grey.max() <= white)
+    if not image.has_transparency_data:
+        return values(image.getchannel("L") if image.mode == "LAB" else image.convert("L")) / 255
+
+    image = image.convert("RGBA")
+    grey, alpha = values(image.convert("L")) / 255, values(image.getchannel("A")) / 255
+    if np.ptp(alpha) < MIN_CONTRAST and alpha.any():
+        return grey
+    solid = alpha > 0.9 * alpha.max()
+    # What is solid is either a sheet with a digit on it, or the digit itself in whatever colour.
+    if solid.any() and np.ptp(grey[solid]) > 2 * MIN_CONTRAST and solid[bounds(solid)].mean() > 0.7:
+        return np.where(solid, grey, np.median(grey[solid]))
+    return alpha
+
+
+def with_margin(grey: np.ndarray) -> np.ndarray:
+    """Give paper back to a digit that was cropped to its edges, or its holes would pass for the ink."""
+    level = (grey - grey.min()) / np.ptp(grey)
+    edges = [level[0], level[-1], level[:, 0], level[:, -1]]
+    light_paper = level[[0, 0, -1, -1], [0, -1, 0, -1]].mean() + np.concatenate(edges).mean() > 1
+    ink = level < 0.5 if light_paper else level > 0.5
+    two_tone = (abs(level - 0.5) < 0.2).mean() < 0.15
+    if two_tone and ink.mean() < 0.75 and ink[bounds(ink, margin=2)].shape == ink.shape:
+        return np.pad(grey, max(grey.shape) // 8, constant_values=np.median(grey[~ink]))
+    return grey
+
+
+def locate(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The picture as dark ink on light paper, and a mask near the digit's outline. None if it is blank."""
+    cell = math.ceil(max(grey.shape) / np.clip(max(grey.shape) // 4, 64, 160))
+    smooth = grey.astype(np.float32)
+    if cell > 2:
+        smooth = around(smooth, 1, np.add) / 9
+    darkest, lightest = cells(smooth, cell, np.minimum), cells(smooth, cell, np.maximum)
+    # Ink has sharp edges, which uneven light has not. Most cells hold only paper, and show its noise.
+    sharpness = around(lightest, 1, np.maximum) - around(darkest, 1, np.minimum)
+    floor = max(MIN_CONTRAST, 2.5 * float(np.quantile(lightest - darkest, 0.25)))
+
+    best, found = 0.0, None
+    for dark_ink, page in ((True, darkest), (False, 1 - lightest)):
+        depth = paper_level(page, max(page.shape) // 5) - page
+        # At the edge of a shadow the step is far larger than the dip below the paper.
+        strength = np.minimum(depth, sharpness) * (depth > sharpness / 2)
+        marks = list(connected(strength > max(floor, 0.3 * strength.max())))
+        scores = [stroke_score(mark, page, depth) for mark in marks]
+        if max(scores, default=0) > best:
+            best = max(scores)
+            found = dark_ink, join_strokes(marks[scores.index(best)], marks)
+    if found is None:
+        return None
+    dark_ink, digit = found
+    mask = np.zeros(darkest.shape, bool)
+    mask[*digit.T] = True
+    return grey if dark_ink else 1 - grey, mask.repeat(cell, 0).repeat(cell, 1)[: len(grey), : grey.shape[1]]
+
+
+def stroke_score(mark: np.ndarray, page: np.ndarray, depth: np.ndarray) -> float:
+    """How much a mark is like handwriting, not a speck, the hole in a loop or the corner of the sheet."""
+    (top, left), (bottom, right) = mark.min(0), mark.max(0) + 1
+    contrast, ink = depth[*mark.T].mean(), page[*mark.T].mean()
+    # Strokes have a long outline for their area, and clear paper all round them.
+    area = (depth[top:bottom, left:right] > contrast / 2).sum()
+    inky = page[max(0, top - 2) : bottom + 2, max(0, left - 2) : right + 2] < ink + contrast / 2
+    inky_around = inky.sum() - (page[top:bottom, left:right] < ink + contrast / 2).sum()
+    clear = 1 - inky_around / (4 * (bottom - top + right - left + 4))
+    return contrast * len(mark) ** 3 / area * clear**12 if clear > 0.6 else 0
+
+
+def join_strokes(digit: np.ndarray, marks: list[np.ndarray]) -> np.ndarray:
+    """Add the marks that are near the digit and no mere specks: the pen may have been lifted."""
+    for mark in sorted(marks, key=len, reverse=True):
+        size = np.ptp(digit, axis=0).max() + 1
+        gap = np.maximum(mark.min(0) - digit.max(0), digit.min(0) - mark.max(0)).max()
+        if gap < 0.3 * size and 0.2 * size < np.ptp(mark, axis=0).max() < 2 * size:
+            digit = np.concatenate([digit, mark])
+    return digit
+
+
+def lift(grey: np.ndarray, mask: np.ndarray) -> np.ndarray | None:
+    """The ink that `mask` touches, from 0 to 1 and about 64 pixels long. None if it is only a speck."""
+    size = max(mask[bounds(mask)].shape)
+    scale, speck = 64 / size, min(16, max(grey.shape) / 20)
+    fills_frame = size > 0.6 * max(grey.shape)
+    crop = bounds(mask, margin=size // 2)
+    grey, mask = resize(grey[crop], scale), resize(mask[crop], scale) > 0.5
+    paper = paper_level(grey, 16, grey.max() if fills_frame else None)
+    ink = 1 - grey / np.maximum(paper, 1e-3)  # a ratio, because a shadow dims ink and paper alike
+    if not (ink[mask] > 0).any():
+        return None
+    ink /= np.quantile(ink[mask & (ink > ink[mask].max() / 3)], 0.75)
+    if not fills_frame:  # or a shadow that crosses the digit is followed far beyond it
+        ink, mask = ink[bounds(mask, margin=6)], mask[bounds(mask, margin=6)]
+    digit = np.zeros_like(mask)
+    for stroke in connected(ink > 0.3):
+        digit[*stroke.T] = mask[*stroke.T].any()
+    if max(digit[bounds(digit)].shape) / scale < speck:
+        return None
+    return digit * np.clip((ink - 0.25) / 0.5, 0, 1)
+
+
+def frame(ink: np.ndarray) -> np.ndarray:
+    """Thicken thin strokes, fit the digit into the box and put its centre of mass in the middle."""
+    ink = np.pad(ink, 16)
+    outline = np.hypot(*np.gradient(ink)).sum()
+    missing = STROKE * max(ink[bounds(ink > 0)].shape) - 2 * ink.sum() / outline
+    ink = around(ink, max(0, round(missing / 2)), np.maximum)
+    ink = ink[bounds(ink > 0)]
+    ink = resize(ink, BOX / max(ink.shape), Image.Resampling.LANCZOS).clip(0, 1)
+    centre = (np.indices(ink.shape) * ink).sum(axis=(1, 2)) / ink.sum()
+    top, left = np.clip(np.rint(SIDE / 2 - centre), 0, SIDE - np.array(ink.shape)).astype(int)
+    digit = np.zeros((SIDE, SIDE), np.float32)
+    digit[top : top + ink.shape[0], left : left + ink.shape[1]] = ink / ink.max()
+    return digit
+
+
+def paper_level(grey: np.ndarray, radius: int, outside: float | None = None) -> np.ndarray:
+    """The page without its ink: spread the light over the strokes, then shrink it back to the shadows' edges.
+
+    Beyond the frame the picture goes on as at its edge, or has the level `outside`.
+    """
+    wide = np.pad(grey, radius, "edge") if outside is None else np.pad(grey, radius, constant_values=outside)
+    closed = around(around(wide, radius, np.maximum), radius, np.minimum)
+    return closed[radius : radius + grey.shape[0], radius : radius + grey.shape[1]]
+
+
+def around(values: np.ndarray, radius: int, combine: Callable[..., np.ndarray]) -> np.ndarray:
+    """Combine each value with its neighbours in a square."""
+    values = np.pad(values, radius, "edge")
+    for _ in range(2):
+        length = len(values) - 2 * radius
+        values = reduce(combine, (values[i : i + length] for i in range(2 * radius + 1))).T
+    return values
+
+
+def cells(values: np.ndarray, side: int, combine: Callable[..., np.ndarray]) -> np.ndarray:
+    """Combine each square of `side` pixels into one value."""
+    values = np.pad(values, [(0, -length % side) for length in values.shape], "edge")
+    for _ in range(2):
+        values = reduce(combine, (values[i::side] for i in range(side))).T
+    return values
+
+
+def connected(mask: np.ndarray) -> Iterator[np.ndarray]:
+    """The (row, column) pairs of each connected part of `mask`."""
+    width = mask.shape[1] + 1  # a spare column keeps one row's end from touching the next row's start
+    steps = [down * width + across for down in (-1, 0, 1) for across in (-1, 0, 1)]
+    unseen = set((np.argwhere(mask) @ (width, 1)).tolist())
+    while unseen:
+        part = [unseen.pop()]
+        for place in part:
+            for step in steps:
+                if place + step in unseen:
+                    unseen.remove(place + step)
+                    part.append(place + step)
+        yield np.column_stack(np.divmod(part, width))
+
+
+def bounds(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
+    rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
+    return tuple(slice(max(0, used[0] - margin), used[-1] + 1 + margin) for used in (rows, columns))
+
+
+def resize(values: np.ndarray, scale: float, method: int = Image.Resampling.BILINEAR) -> np.ndarray:
+    height, width = (max(1, round(length * scale)) for length in values.shape)
+    return np.asarray(Image.fromarray(values.astype(np.float32)).resize((width, height), method))
