@@ -1,0 +1,45 @@
+"""CUDA source made launchable: on the GPU through PyCUDA, or emulated on the CPU.
+
+module = kernel.compile(source)
+module.run("add_one", x, y, x.size, threads=x.size)
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from trtkit.errors import BackendError, InputError
+from trtkit.kernel.device import why_no_gpu
+from trtkit.kernel.emulated import EmulatedModule
+from trtkit.kernel.launch import Launch, Tensor
+from trtkit.kernel.module import Module
+from trtkit.kernel.source import Source, SourceLike, shipped
+
+__all__ = ["Launch", "Module", "Source", "Tensor", "compile", "pick_device", "shipped"]
+
+
+def pick_device(device: str = "auto") -> str:
+    """ "gpu" or "cpu". Only "auto" ever falls back."""
+    if device not in ("auto", "gpu", "cpu"):
+        raise InputError(f"There is no device {device!r}. Choose auto, gpu or cpu.")
+    if device == "gpu" and why_no_gpu():
+        raise BackendError(f'Kernels cannot run on a GPU here: {why_no_gpu()}. Use device="cpu".')
+    return "cpu" if device == "cpu" or why_no_gpu() else "gpu"
+
+
+def compile(source: SourceLike, dtype: DTypeLike = np.float32, device: str = "auto") -> Any:
+    """Compile CUDA text or a `.cu` file into a `Module`, once. Kernel templates get the type `dtype`."""
+    source = Source.of(source)
+    return _compile(source, tuple(source.headers().values()), np.dtype(dtype), pick_device(device))
+
+
+@cache
+def _compile(source: Source, headers: tuple[str, ...], dtype: np.dtype, device: str) -> Module:
+    """`headers` is here for the cache's key alone."""
+    if device == "cpu":
+        return EmulatedModule(source, dtype)
+    from trtkit.kernel.on_gpu import GpuModule
+
+    return GpuModule(source, dtype)

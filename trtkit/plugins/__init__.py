@@ -1,0 +1,8 @@
+"""The plugins that ship with the kit. Importing them registers them."""
+
+from trtkit.plugins.batch_tile import BatchTile
+from trtkit.plugins.digit_net import DigitNet
+from trtkit.plugins.max_pool import MaxPool
+from trtkit.plugins.resize_nearest import ResizeNearest
+
+__all__ = ["BatchTile", "DigitNet", "MaxPool", "ResizeNearest"]

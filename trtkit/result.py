@@ -1,0 +1,30 @@
+"""Arrays that say where they were computed."""
+
+from typing import Any
+
+import numpy as np
+
+
+class Result(np.ndarray):
+    """A NumPy array with one more attribute, `ran_on`. Arithmetic on it gives plain arrays."""
+
+    ran_on: str = ""
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array
+
+    def __repr__(self) -> str:
+        return repr(self.view(np.ndarray)) + (f"  # ran on {self.ran_on}" if self.ran_on else "")
+
+
+def results(arrays: list[np.ndarray], ran_on: str) -> Any:
+    """One output as an array, several as a tuple."""
+    labelled = [array.view(Result) for array in arrays]
+    for result in labelled:
+        result.ran_on = ran_on
+    return labelled[0] if len(labelled) == 1 else tuple(labelled)
+
+
+def as_list(outputs: Any) -> list[Any]:
+    """The reverse: a list, however many outputs there are."""
+    return list(outputs) if isinstance(outputs, tuple | list) else [outputs]
