@@ -133,8 +133,8 @@ def main() -> None:
     onnx.save(model, options.out / "mnist.onnx")
     np.savez_compressed(options.out / "mnist_test.npz", images=test_images, labels=test_labels)
     for digit in range(10):
-        first = test_images[test_labels == digit][0]
-        Image.fromarray(255 - first).save(options.out / f"{digit}.pgm")
+        sample = test_images[test_labels == digit][1]  # the second of each, as the first 3 is close to an 8
+        Image.fromarray(255 - sample).save(options.out / f"{digit}.pgm")
 
 
 if __name__ == "__main__":

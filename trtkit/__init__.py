@@ -1,6 +1,58 @@
 """Learn, teach and try out TensorRT custom plugins, with a GPU or without one."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from trtkit.errors import TrtkitError
 
+if TYPE_CHECKING:
+    from trtkit import kernel, mnist, plugins
+    from trtkit.engine import (
+        Engine,
+        build,
+        load,
+        make_model,
+        plugin_model,
+        plugin_node,
+        register_plugins,
+        use_plugins,
+    )
+    from trtkit.kernel import Launch
+    from trtkit.plugin import Plugin, deserialize, trace
+    from trtkit.teach.checking import check
+
 __version__ = "0.1.0"
-__all__ = ["TrtkitError"]
+__all__ = [
+    *("Engine", "Launch", "Plugin", "TrtkitError", "build", "check", "deserialize", "kernel", "load"),
+    *(
+        "make_model",
+        "mnist",
+        "plugin_model",
+        "plugin_node",
+        "plugins",
+        "register_plugins",
+        "trace",
+        "use_plugins",
+    ),
+]
+_HOMES = {
+    "Launch": "kernel",
+    "Plugin": "plugin",
+    "deserialize": "plugin",
+    "trace": "plugin",
+    "check": "teach.checking",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """NumPy, ONNX and plotting are slow to import, so each name is imported on first use."""
+    if name not in __all__:
+        raise AttributeError(f"module 'trtkit' has no attribute {name!r}")
+    import_module("trtkit.plugins")  # registers the shipped plugins
+    if name in ("kernel", "mnist", "plugins"):
+        return import_module(f"trtkit.{name}")
+    return getattr(import_module(f"trtkit.{_HOMES.get(name, 'engine')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -60,5 +60,9 @@ class TensorRTError(TrtkitError):
         self.records = tuple(records)
 
 
+class ParseError(TensorRTError, InputError):
+    """A model that TensorRT's ONNX parser does not accept."""
+
+
 class Notice(UserWarning):
     """The kit went on, but not in the way that was asked for."""

@@ -1,6 +1,7 @@
 """The `trtkit` command: argument parsing and printing only.
 
-Exit codes: 0 passed, 1 ran and failed, 2 bad usage or input.
+Exit codes: 0 passed, 1 ran and failed, 2 bad usage or input. Each command imports what it needs when it
+runs, so that --help is quick and `doctor` starts even where a library is broken.
 """
 
 import sys
@@ -8,12 +9,20 @@ import warnings
 
 import typer
 
+from trtkit.cli.bench import bench
+from trtkit.cli.build import build
+from trtkit.cli.doctor import doctor
+from trtkit.cli.infer import infer
+from trtkit.cli.inspect import inspect
+from trtkit.cli.lab import lab
 from trtkit.cli.output import err
 from trtkit.cli.quicktest import quicktest
 from trtkit.errors import InputError, TrtkitError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(quicktest)
+app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(lab)
+for command in (doctor, build, infer, inspect, quicktest, bench):
+    app.command()(command)
 
 
 @app.callback()

@@ -86,7 +86,7 @@ class Gpu:
         if isinstance(error, self.pycuda.Error):
             raise GpuError(f"CUDA failed: {error}") from error
 
-    def on_collection(self, owner: object, free: Callable[[], None]) -> Callable[[], None]:
+    def on_collection(self, owner: object, free: Callable[[], object]) -> Callable[[], None]:
         """Call `free` once, with the context current: on request, when `owner` is collected, or at exit."""
 
         def release() -> None:

@@ -53,11 +53,15 @@ class Launch:
         self.kernel, self.arguments, self.shared = kernel, arguments, shared
         self.block = _dim3("block", block)
         if not 1 <= math.prod(self.block) <= 1024 or self.block[2] > 64:
-            raise InputError(f"block={block}: CUDA allows 1 to 1,024 threads a block, and at most 64 along z.")
+            raise InputError(
+                f"block={block}: CUDA allows 1 to 1,024 threads a block, and at most 64 along z."
+            )
         if (threads is None) == (grid is None):
             raise InputError(f"The launch of {kernel} needs either threads=... or grid=..., and not both.")
         if threads is not None:
-            grid = [-(-count // size) for count, size in zip(_dim3("threads", threads), self.block, strict=True)]
+            grid = [
+                -(-count // size) for count, size in zip(_dim3("threads", threads), self.block, strict=True)
+            ]
         self.grid = _dim3("grid", grid)
         if self.grid[0] >= 2**31 or max(self.grid[1:]) > 65_535:
             raise InputError(

@@ -1,0 +1,69 @@
+import importlib.util
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import trtkit
+from trtkit.engine import backends
+from trtkit.kernel.device import why_no_gpu
+from trtkit.plugin import registry
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and why_no_gpu():
+        pytest.skip(f"needs a GPU: {why_no_gpu()}")
+
+
+def on_gpu(*values):
+    return [pytest.param(value, marks=pytest.mark.gpu) for value in values]
+
+
+@pytest.fixture(autouse=True)
+def private_registry():
+    """Plugins that a test defines are gone after it."""
+    before = dict(registry.classes)
+    yield
+    registry.classes.clear()
+    registry.classes.update(before)
+
+
+@pytest.fixture(params=["cpu", *on_gpu("gpu")])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(params=["cpu", *on_gpu("tensorrt-rtx", "tensorrt", "tensorrt staged")])
+def build(request):
+    """trtkit.build for each backend. The full TensorRT cases run by themselves wherever it imports."""
+    backend, *staged = request.param.split()
+    if reason := backends.why_not(backend):
+        pytest.skip(reason)
+    return partial(trtkit.build, backend=backend, staged=bool(staged))
+
+
+@pytest.fixture(params=on_gpu("auto"))
+def gpu_backend(request):
+    backend, passed_over = backends.choose(request.param)
+    if backend == "cpu":
+        pytest.skip(str(passed_over))
+    return backend
+
+
+@pytest.fixture
+def rtx():
+    """TensorRT-RTX builds real plans with or without a GPU."""
+    if not importlib.util.find_spec("tensorrt_rtx"):
+        pytest.skip("tensorrt-rtx is not installed")
+    return "tensorrt-rtx"
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

@@ -1,0 +1,187 @@
+"""What test_bridge.py runs, each in a process of its own: python -m ... MODULE SCENARIO [FOLDER]"""
+
+import gc
+import importlib
+import sys
+import traceback
+from pathlib import Path
+
+import numpy as np
+
+import trtkit
+from tests.engine.trt import driver
+from tests.support import EVERYTHING, SumAndDifference, define_add, noise
+from trtkit import kernel
+from trtkit.engine.trt.library import callback_errors
+from trtkit.kernel import Tensor
+from trtkit.kernel.device import Memory, download, gpu
+from trtkit.plugins import BatchTile, MaxPool, ResizeNearest
+from trtkit.result import as_list
+
+RANDOM = np.random.default_rng(0)
+CASES = [  # a plugin, its inputs, and the axes that are symbolic while building
+    (MaxPool((3, 2), (2, 3), (1, 1), True), [noise(RANDOM, (2, 3, 9, 11))], (0, 1, 2, 3)),
+    (MaxPool(), [noise(RANDOM, (2, 3, 8, 16), np.int8)], (0, 2, 3)),
+    (ResizeNearest(1.5), [noise(RANDOM, (2, 5, 7), np.float16)], (0, 1, 2)),
+    (ResizeNearest(0.7), [noise(RANDOM, (2, 10, 10))], (0,)),
+    (BatchTile(), [noise(RANDOM, (5, 2)), noise(RANDOM, (1, 2, 3, 4))], (0,)),
+    (SumAndDifference(), [noise(RANDOM, (3, 4)), noise(RANDOM, (3, 4))], (0,)),
+    (EVERYTHING, [np.float32([[2, 4]])], (0,)),
+]
+
+
+def from_parser(plugin):
+    """Fields as the ONNX parser delivers them: text ends in a NUL."""
+    return {
+        name: np.append(x, np.uint8(0)) if x.dtype == np.uint8 else x
+        for name, x in plugin.stored_fields().items()
+    }
+
+
+def build(trt, folder):
+    for number, (plugin, inputs, dynamic) in enumerate(CASES):
+        outputs = as_list(plugin.reference(*inputs))
+        with trtkit.trace() as events:
+            created = driver.create(plugin.plugin_id, from_parser(plugin), driver.BUILD)
+            handle = created.clone()
+            created.delete()
+            assert handle.identity() == plugin.plugin_id
+            assert handle.output_types(inputs) == [y.dtype for y in outputs]
+            for axes in ((), dynamic):
+                assert handle.output_shapes(inputs, axes) == [y.shape for y in outputs]
+            last = len(inputs) + len(outputs) - 1
+            assert all(handle.supports(position, inputs, outputs) for position in range(last + 1))
+            assert not handle.supports(0, [x.astype(np.int32) for x in inputs], outputs)
+            assert not handle.supports(last, inputs, [y.astype(np.int32) for y in outputs])
+            assert not hasattr(trt, "TensorFormat") or not handle.supports(0, inputs, outputs, layout=1)
+            assert (
+                handle.configure(inputs, outputs),
+                handle.num_tactics(),
+                handle.workspace(inputs, outputs),
+            ) == (0, 0, 0)
+            pointer = handle.fields_pointer()
+        gc.collect()
+        litter = [
+            np.full(size, -1, np.int32) for size in range(1, 9) for _ in range(50)
+        ]  # would reuse freed fields
+        np.savez(Path(folder, f"{number}.npz"), **driver.read_fields(pointer))
+        del litter
+        handle.delete()
+        assert {(event.step, event.caller) for event in events} == {
+            (step, "TensorRT") for step in ("create", "shapes", "serialize")
+        }
+
+
+def load(trt, folder):
+    for number, (plugin, inputs, _) in enumerate(CASES):
+        with trtkit.trace() as events:
+            loaded = driver.create(
+                plugin.plugin_id, dict(np.load(Path(folder, f"{number}.npz"))), driver.RUNTIME
+            )
+        assert (events[-1].step, events[-1].plugin) == ("load", repr(plugin))
+        handle = loaded.attach()
+        assert handle.address != loaded.address and handle.runtime and not handle.build and not loaded.build
+        again, original = driver.read_fields(handle.fields_pointer()), from_parser(plugin)
+        assert {name: x.tobytes() for name, x in again.items()} == {
+            name: x.tobytes() for name, x in original.items()
+        }
+        assert handle.set_tactic(0) == handle.shape_change(inputs, as_list(plugin.reference(*inputs))) == 0
+        if kernel.pick_device() == "gpu":
+            enqueue(handle, plugin, inputs)
+        handle.delete()
+        loaded.delete()
+
+
+SLOW_COPY = """
+__global__ void slow_copy(const void* from, void* to, int n, long long cycles) {
+    for (long long start = clock64(); clock64() - start < cycles;) {}
+    for (int i = threadIdx.x; i < n; i += blockDim.x) ((char*)to)[i] = ((const char*)from)[i];
+}"""
+
+
+def enqueue(handle, plugin, inputs):
+    """On a raw non-blocking stream, between a slow writer and a reader; directly, then as a graph."""
+    slow = kernel.compile(SLOW_COPY)
+    with gpu() as device, Memory() as memory:
+        stream, expected = device.stream(), as_list(plugin.reference(*inputs))
+        sources, xs = ([memory.zeros(x.shape, x.dtype) for x in inputs] for _ in range(2))
+        ys, seen = ([memory.zeros(y.shape, y.dtype) for y in expected] for _ in range(2))
+
+        def copy(source, target, cycles):
+            launch = kernel.Launch("slow_copy", source, target, source.nbytes, cycles, grid=1)
+            slow.launch(launch, launch.arguments, stream)
+
+        def work():
+            for source, x in zip(sources, xs, strict=True):
+                copy(source, x, 10**7)
+            assert handle.enqueue(xs, ys, stream.handle) == 0, callback_errors
+            for y, target in zip(ys, seen, strict=True):
+                copy(y, target, 0)
+
+        graph = None
+        for attempt in range(4):
+            fresh = [np.roll(x, attempt) for x in inputs]
+            for source, x in zip(sources, fresh, strict=True):
+                device.pycuda.memcpy_htod(source.address, x)
+            device.wait(None, [])
+            if attempt < 2:
+                work()
+            else:  # capture fails if enqueue waits or allocates
+                graph = graph or device.capture(stream, work)
+                device.check(device.driver.cuGraphLaunch(graph, stream.handle))
+            device.wait(stream, ["the plugin"])
+            for target, y in zip(seen, as_list(plugin.reference(*fresh)), strict=True):
+                np.testing.assert_array_equal(download(target), y)
+    print("enqueued", plugin.plugin_id.name)
+
+
+def errors(trt):
+    def raised(name):
+        error = callback_errors.popitem()[1]
+        assert traceback.extract_tb(error.__traceback__)[-1].name == name, error
+        return str(error)
+
+    class Broken(MaxPool):
+        def output_shape(self, x):
+            raise KeyError("in the shape rule")
+
+        def fields_to_serialize(self):
+            raise KeyError("in the fields")
+
+        def launch(self, x, y):
+            raise KeyError("in the launch")
+
+    class Curious(MaxPool):
+        def output_shape(self, x):
+            return x if x[0] > 1 else ()
+
+    trtkit.register_plugins(trt)
+    x = [np.zeros((2, 1, 4, 4), np.float32)]
+    handle = driver.create(Broken.plugin_id, {}, driver.BUILD)
+    assert handle.output_shapes(x) == -1 and "in the shape rule" in raised("output_shape")
+    assert not handle.fields_pointer() and "in the fields" in raised("fields_to_serialize")
+    assert handle.output_types([x[0].astype(np.int32)]) == -1 and "not int32" in raised("infer_dtypes")
+    assert handle.shape_change(x, x) == 0 and handle.enqueue([Tensor.of(x[0])], [Tensor.of(x[0])], 0) == -1
+    assert raised("launch" if kernel.pick_device() == "gpu" else "pick_device")
+    assert not driver.create(MaxPool.plugin_id, {"strides": np.int32([0, 0])}, driver.BUILD)
+    assert "at least 1" in raised("__post_init__")
+    assert driver.create(Curious.plugin_id, {}, driver.BUILD).output_shapes(x, (0,)) == -1
+    assert "staged=True" in raised("_unknown")
+    resize = driver.create(ResizeNearest.plugin_id, {"scale": np.float32([0.7])}, driver.BUILD)
+    assert resize.output_shapes(x, (3,)) == -1 and "staged=True" in raised("_apply")
+
+
+def redefinition(trt):
+    for amount in (1, 2):
+        add = define_add(amount)
+        for _ in range(2):
+            trtkit.register_plugins(trt)
+        assert trt.get_plugin_registry().get_creator(*add.plugin_id).plugin_class is add
+        assert driver.create(add.plugin_id, {}, driver.BUILD).identity() == add.plugin_id
+
+
+if __name__ == "__main__":
+    module = importlib.import_module(sys.argv[1])
+    trtkit.register_plugins(module)
+    globals()[sys.argv[2]](module, *sys.argv[3:])
+    assert not callback_errors

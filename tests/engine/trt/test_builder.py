@@ -1,0 +1,79 @@
+"""Real TensorRT-RTX builds: their messages, progress and interruption."""
+
+import numpy as np
+import pytest
+from onnx.helper import make_node
+
+import trtkit
+from trtkit import make_model, mnist
+from trtkit.engine.building import make_program
+from trtkit.engine.program import Range
+from trtkit.engine.trt import builder, runtime
+from trtkit.engine.trt.library import Messages
+from trtkit.errors import InputError, ParseError, TensorRTError
+from trtkit.kernel.device import gpu
+
+pytestmark = pytest.mark.filterwarnings("ignore:The engine is built")
+DETERMINANT = make_model([make_node("Det", ["x"], ["y"])], {"x": np.zeros((1, 2, 2), np.float32)}, ["y"])
+
+
+@pytest.mark.parametrize("precision", mnist.PRECISIONS)
+def test_mnist_builds_into_three_plans(rtx, precision):
+    reports = []
+    engine = trtkit.build(mnist.model(precision), [1, 5, (1, 256, 10_000)], rtx, progress=reports.append)
+    assert [stage.layers is not None for stage in engine.program.stages] == [True, False, True, False, True]
+    assert len(reports) >= 3 and "Conv" in reports[0]
+
+
+def test_an_unsupported_operator_is_bad_input(rtx):
+    with pytest.raises(ParseError, match=r"write a plugin(.|\n)*Det") as caught:
+        trtkit.build(DETERMINANT, [1], rtx)
+    assert isinstance(caught.value, InputError) and "staged" not in str(caught.value)
+
+
+def test_a_failed_single_plan_names_the_way_out(rtx):
+    with pytest.raises(TensorRTError, match="staged=True"):
+        make_program(DETERMINANT, [1], Messages(rtx), staged=False, progress=None)
+
+
+def test_a_null_becomes_an_exception_with_code_and_severity(rtx):
+    messages = Messages(rtx)
+    with pytest.raises(TensorRTError, match="no optimization profile") as caught:
+        builder.build_plan(mnist.model(plugins=False), [], messages, None)
+    assert [(record.severity, record.code) for record in caught.value.records] == [
+        ("ERROR", "INVALID_CONFIG")
+    ]
+    assert tuple(messages.records) == caught.value.records
+
+
+def test_ctrl_c_stops_tensorrt_itself(rtx):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    messages, model, profile = (
+        Messages(rtx),
+        mnist.model(plugins=False),
+        {"image": Range(*[(1, 1, 28, 28)] * 3)},
+    )
+    with pytest.raises(KeyboardInterrupt):
+        builder.build_plan(model, [profile], messages, interrupt)
+    assert any("cancel" in record.text.lower() for record in messages.records)
+    assert builder.build_plan(model, [profile], messages, None)
+
+
+def test_runtime_errors_are_kept_on_the_engine(gpu_backend):
+    with trtkit.build(mnist.model(plugins=False), [1], gpu_backend) as engine:
+        context = engine.executor.prepare(0).steps[0]
+        with gpu(), pytest.raises(TensorRTError, match="give 'image' the shape") as caught:
+            context.reshape({"image": (9, 9)}, [])
+        assert (
+            caught.value.records[0].code == "INVALID_ARGUMENT" and caught.value.records[0] in engine.records
+        )
+
+
+def test_a_card_that_tensorrt_refuses_is_passed_over(gpu_backend, monkeypatch):
+    """A real refusal needs a certain card and release, so here the plan is spoilt instead."""
+    monkeypatch.setattr(
+        "trtkit.engine.backends.Plan", lambda data, messages: runtime.Plan(data[:100], messages)
+    )
+    assert f"refuses the {gpu().name}" in trtkit.engine.backends.why_not.__wrapped__(gpu_backend)

@@ -1,0 +1,138 @@
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from tests.support import ROOT, python
+from trtkit import kernel, plugins
+from trtkit.errors import BackendError, CompileError, InputError, UnsupportedError
+from trtkit.kernel import Source, device, on_gpu
+
+ONE = "__global__ void one(float* y) { y[0] = 1; }"
+TYPO = "__global__ void one(float* y) {\n    y[0] = 1;\n    y[1] = thredIdx.x;\n}"
+SHIPPED = [getattr(plugins, name) for name in plugins.__all__]
+
+
+@pytest.fixture
+def nvcc():
+    try:
+        return device.find_nvcc()
+    except BackendError as error:
+        pytest.skip(str(error))
+
+
+def run_nvcc(nvcc, source, dtype, folder):
+    (folder / "k.cu").write_text(source.program(np.dtype(dtype), on_gpu.EXPORT))
+    command = [nvcc, "--cubin", *on_gpu.NVCC_FLAGS, f"-I{ROOT / 'kernels'}", "k.cu"]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("plugin", SHIPPED)
+def test_nvcc_compiles_every_shipped_kernel(nvcc, plugin, tmp_path):
+    for source in (plugin.source, plugin.tuned_source):
+        for dtype in plugin.dtypes:
+            done = run_nvcc(nvcc, source, dtype, tmp_path)
+            assert done.returncode == 0, done.stderr
+
+
+def test_every_kernel_file_belongs_to_a_plugin():
+    used = {source.name for plugin in SHIPPED for source in (plugin.source, plugin.tuned_source)}
+    assert used == {path.name for path in (ROOT / "kernels").glob("*.cu")}
+
+
+def test_a_typo_is_reported_on_its_own_line(device):
+    with pytest.raises(CompileError, match=r"line 3: .*thredIdx.*\n +3 \|     y\[1\] = thredIdx.x;"):
+        kernel.compile(TYPO, device=device)
+
+
+def test_nvccs_wording_is_understood_too(nvcc, tmp_path):
+    done = run_nvcc(nvcc, Source(TYPO), np.float32, tmp_path)
+    assert "line 3: " in str(Source(TYPO).error(done.args, done.stderr))
+
+
+@pytest.mark.parametrize("source", ["int f() { return 1; }", ONE[:-1], "template <int N>\n" + ONE])
+def test_source_with_no_usable_kernel(source):
+    with pytest.raises(CompileError, match=r"kernel|expected"):
+        kernel.compile(source, device="cpu")
+
+
+@pytest.mark.parametrize(
+    ("code", "name"),
+    [
+        ("y[0] = __shfl_down_sync(~0, 1, 1);", "__shfl_down_sync"),
+        ('asm("exit;");', "asm"),
+        ("__syncwarp();", "__syncwarp"),
+    ],
+)
+def test_the_emulator_refuses_by_name(code, name):
+    with pytest.raises(UnsupportedError, match=f"line 3: `{name}`"):
+        kernel.compile(
+            f"// asm in a comment is fine\n__global__ void k(float* y) {{\n{code}\n}}", device="cpu"
+        )
+
+
+def test_a_file_and_its_headers_are_read_and_edits_are_seen(device, tmp_path):
+    path, y = tmp_path / "my kernel.cu", np.zeros(1, np.float32)
+    path.write_bytes(b'\xef\xbb\xbf#include "value.h"\r\n__global__ void one(float* y) { y[0] = VALUE; }\r\n')
+    for value in (1, 2):
+        (tmp_path / "value.h").write_text(f"#define VALUE {value}")
+        kernel.compile(path, device=device).run("one", y, grid=1, block=1)
+        assert y[0] == value
+    assert kernel.compile(path, device=device) is kernel.compile(path, device=device)
+    with pytest.raises(InputError, match="does not exist"):
+        kernel.compile("missing.cu")
+
+
+def test_eight_processes_share_one_cache(device, tmp_path):
+    script = f"""
+    import numpy as np
+    from trtkit import kernel
+    y = np.zeros(1, np.float32)
+    kernel.compile({ONE!r}, device={device!r}).run("one", y, grid=1, block=1)
+    print(y[0])
+    """
+    with ThreadPoolExecutor(8) as pool:
+        outputs = list(
+            pool.map(lambda _: python(script, env={"TRTKIT_CACHE": str(tmp_path)}).stdout, range(8))
+        )
+    assert outputs == ["1.0\n"] * 8
+    (binary,) = [*tmp_path.rglob("*.so"), *tmp_path.rglob("*.cubin")]
+    written = binary.stat().st_mtime_ns
+    python(script, env={"TRTKIT_CACHE": str(tmp_path)})
+    assert binary.stat().st_mtime_ns == written
+
+
+def test_an_unwritable_cache_is_explained(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("TRTKIT_CACHE", str(tmp_path / "file"))
+    with pytest.raises(InputError, match="Set TRTKIT_CACHE"):
+        kernel.compile(ONE + "// not cached", device="cpu")
+
+
+def test_nvcc_is_found_under_cuda_home_or_the_search_is_listed(tmp_path, monkeypatch):
+    (tmp_path / "bin").mkdir()
+    monkeypatch.setattr(device, "TOOLKIT_FOLDERS", ())
+    monkeypatch.setattr(device, "TOOLKIT_VARIABLES", ("CUDA_HOME",))
+    program = shutil.which("true")
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    with pytest.raises(BackendError, match=f"PATH, under CUDA_HOME, or in {tmp_path}/bin"):
+        device.find_nvcc()
+    shutil.copy(program, tmp_path / "bin" / "nvcc")
+    assert device.find_nvcc() == str(tmp_path / "bin" / "nvcc")
+
+
+@pytest.mark.gpu
+def test_compiles_with_nvcc_only_under_cuda_home(nvcc, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "nvcc").write_text(f'#!/bin/sh\nexec "{nvcc}" "$@"\n')
+    (tmp_path / "bin" / "nvcc").chmod(0o755)
+    script = f"""
+    from trtkit import kernel
+    kernel.device.TOOLKIT_FOLDERS = ()
+    print(kernel.compile({ONE!r}, device="gpu").ran_on)
+    """
+    env = {"PATH": "/usr/bin:/bin", "CUDA_HOME": str(tmp_path), "TRTKIT_CACHE": str(tmp_path)}
+    assert python(script, env=env).stdout.startswith("GPU")

@@ -1,0 +1,137 @@
+"""The same source gives the same answer, emulated and on the GPU."""
+
+import numpy as np
+import pytest
+
+from trtkit import kernel
+from trtkit.errors import InputError
+from trtkit.kernel import Launch
+
+ADD = """
+__global__ void add(const float* x, float* y, int n, float amount) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) y[i] = x[i] + amount;
+}"""
+
+
+def test_indices_in_three_dimensions(device):
+    source = """
+    extern "C" __global__ void where(int* out) {
+        int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+        int z = blockIdx.z * blockDim.z + threadIdx.z;
+        out[(z * gridDim.y * blockDim.y + y) * gridDim.x * blockDim.x + x] = 10000 * z + 100 * y + x;
+    }"""
+    out = np.zeros((8, 15, 8), np.int32)
+    kernel.compile(source, device=device).run("where", out, grid=(2, 3, 4), block=(4, 5, 2))
+    z, y, x = np.indices(out.shape)
+    assert np.array_equal(out, 10000 * z + 100 * y + x)
+
+
+@pytest.mark.parametrize("memory", ["__shared__ int part[64];", "extern __shared__ int part[];"])
+def test_shared_memory_barriers_and_atomics(device, memory, rng):
+    source = f"""
+    __global__ void total(const int* x, int* out, float* blocks) {{
+        {memory}
+        part[threadIdx.x] = x[blockIdx.x * 64 + threadIdx.x];
+        for (int step = 32; step > 0; step /= 2) {{
+            __syncthreads();
+            if (threadIdx.x < step) part[threadIdx.x] += part[threadIdx.x + step];
+        }}
+        if (threadIdx.x == 0) atomicAdd(out, part[0]), atomicAdd(blocks, 1.f);
+    }}"""
+    x, out, blocks = rng.integers(100, size=64 * 900, dtype=np.int32), np.zeros(1, np.int32), np.zeros(1, "f")
+    kernel.compile(source, device=device).run("total", x, out, blocks, grid=900, block=64, shared=256)
+    assert (out[0], blocks[0]) == (x.sum(), 900)
+
+
+def test_atomics_lose_nothing_across_cores(device):
+    out = np.zeros(1, np.int32)
+    source = "__global__ void count(int* out) { atomicAdd(out, 1); }"
+    kernel.compile(source, device=device).run("count", out, grid=4000, block=256)
+    assert out[0] == 4000 * 256
+
+
+def test_half_converts_like_numpy_for_every_value(device):
+    source = """
+    #include <cuda_fp16.h>
+    template <typename T> __device__ T same(T value) { return value; }
+    __global__ void widen(const __half* x, float* y, int n) {
+        int i = blockIdx.x * blockDim.x + threadIdx.x;
+        if (i < n) y[i] = __half2float(same(x[i]));
+    }
+    __global__ void narrow(const float* x, __half* y, int n) {
+        int i = blockIdx.x * blockDim.x + threadIdx.x;
+        if (i < n) y[i] = __float2half(x[i]);
+    }"""
+    module = kernel.compile(source, device=device)
+    halves, floats = np.arange(2**16, dtype=np.uint16).view(np.float16), np.zeros(2**16, np.float32)
+    module.run("widen", halves, floats, halves.size, threads=halves.size)
+    np.testing.assert_array_equal(floats, halves.astype(np.float32))
+
+    finite = np.sort(floats[np.isfinite(floats)])
+    ties = np.append((finite[1:] + finite[:-1]) / 2, np.float32([65520, 1e9, -np.inf, np.nan]))
+    values = np.concatenate([finite, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)])
+    narrowed = np.zeros(values.size, np.float16)
+    module.run("narrow", values, narrowed, values.size, threads=values.size)
+    with np.errstate(over="ignore"):
+        np.testing.assert_array_equal(narrowed, values.astype(np.float16))
+
+
+def test_vectors_namespaces_and_every_kind_of_argument(device):
+    source = """
+    // __global__ void commented_out(int* x) {}
+    namespace mine {
+    template <class T>
+    __global__ void __launch_bounds__(32) mix(bool flag, const float4* x, T half, double wide, short small,
+                                             float2 pair, long long big, double* out) {
+        float4 v = x[1];
+        out[0] = v.x + v.w; out[1] = flag; out[2] = (float)(half * half); out[3] = wide;
+        out[4] = small; out[5] = pair.y; out[6] = big;
+    }
+    }"""
+    out, x = np.zeros(7), np.arange(8, dtype=np.float32)
+    module = kernel.compile(source, np.float16, device)
+    module.run("mix", True, x, 1.5, 0.1, -7, np.float32([1, 2]).tobytes(), 2**40, out, grid=1, block=1)
+    assert out.tolist() == [11, 1, 2.25, 0.1, -7, 2, 2**40]
+
+
+def test_strided_arrays_are_read_and_written_in_place(device):
+    x, y = np.arange(6, dtype=np.float32)[::-1], np.zeros(12, np.float32)
+    kernel.compile(ADD, device=device).run("add", x, y[::2], 6, 1, threads=6)
+    assert y.tolist() == [6, 0, 5, 0, 4, 0, 3, 0, 2, 0, 1, 0]
+
+
+X = np.zeros(4, np.float32)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "message"),
+    [
+        ("sub", (X, X, 4, 1), "Launch one of: add"),
+        ("add", (X, X, 4), "takes 4 arguments, not 3"),
+        ("add", (X.astype(float), X, 4, 1), "`const float\\* x`.*points at float32"),
+        ("add", (X, X, 2**40, 1), "`int n`.*long long"),
+        ("add", (X, X, 4.5, 1), "`int n` cannot take 4.5"),
+        ("add", (3, X, 4, 1), "pass an array"),
+        ("add", (X, X, X, 1), "pass a number"),
+    ],
+)
+def test_bad_arguments_are_named(device, name, arguments, message):
+    with pytest.raises(InputError, match=message):
+        kernel.compile(ADD, device=device).run(name, *arguments, threads=4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"grid": (1, 65536)},
+        {"grid": 1, "block": 1025},
+        {"grid": 1, "shared": 10**5},
+        {},
+        {"threads": 2.5},
+        {"grid": -1},
+    ],
+)
+def test_the_cpu_keeps_cudas_launch_limits(options):
+    with pytest.raises(InputError):
+        Launch("add", **options)

@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+
+import trtkit
+from tests.support import EVERYTHING, SumAndDifference, define_add, noise
+from trtkit import Launch, Plugin
+from trtkit.errors import BackendError, InputError, Notice, PluginError
+from trtkit.kernel.device import why_no_gpu
+from trtkit.plugins import MaxPool
+
+X = np.arange(16, dtype=np.float32).reshape(1, 1, 4, 4)
+
+
+def test_several_inputs_and_outputs(device):
+    total, difference = SumAndDifference()([1, 2], [10, 20], device=device)
+    assert (total.tolist(), difference.tolist()) == ([11, 22], [-9, -18])
+    assert total.ran_on.startswith(device.upper()) and total.ran_on in repr(total)
+    assert type(total + 1) is np.ndarray and type(total.sum()) is np.float32
+
+
+def test_weights_reach_the_kernel(device):
+    assert EVERYTHING([2, 4], device=device).tolist() == [3.5, 6.5]
+
+
+def test_any_memory_order(device, rng):
+    x = noise(rng, (2, 3, 6, 6))
+    for view in (
+        x.transpose(1, 0, 3, 2),
+        np.asfortranarray(x),
+        x[::-1, :, ::-1],
+        np.broadcast_to(x[:1], x.shape),
+    ):
+        assert np.array_equal(MaxPool()(view, device=device), MaxPool().reference(view.copy()))
+
+
+def test_a_subclass_with_its_own_launch_does_not_inherit_tuned_kernels(device):
+    class Corner(MaxPool):
+        def launch(self, x, y):
+            return Launch(
+                "max_pool", x, y, y.size, *x.shape[2:], *y.shape[2:], 1, 1, 2, 2, 0, 0, threads=y.size
+            )
+
+    assert Corner()(X, device=device).ravel().tolist() == [0, 2, 8, 10]
+
+
+def test_with_no_compiler_the_reference_runs_and_says_so(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.warns(Notice, match="No C\\+\\+ compiler"):
+        y = MaxPool()(X, device="cpu")
+        engine = trtkit.build(trtkit.plugin_model(MaxPool(), X), backend="cpu")
+    assert y.ravel().tolist() == engine(X).ravel().tolist() == [5, 7, 13, 15]
+    assert "NumPy reference" in y.ran_on and "NumPy reference" in engine(X).ran_on
+
+
+@pytest.mark.skipif(not why_no_gpu(), reason="there is a GPU")
+def test_the_gpu_by_name_never_falls_back():
+    with pytest.raises(BackendError, match="cannot run on a GPU"):
+        MaxPool()(X, device="gpu")
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ((X.astype(float),), "not float64.*astype"),
+        ((X[0],), "four axes"),
+        ((X, X), "1 input"),
+        ((), "1 input"),
+        (("x",), "NumPy array"),
+    ],
+)
+def test_bad_inputs(inputs, message):
+    with pytest.raises(InputError, match=message):
+        MaxPool()(*inputs)
+
+
+def test_incomplete_definitions_say_what_is_missing():
+    with pytest.raises(PluginError, match="has no `source`"):
+
+        class Empty(Plugin):
+            pass
+
+    class Fractional(MaxPool):
+        def output_shape(self, x):
+            return (x[0] / 2,)
+
+    class Silent(MaxPool):
+        def launch(self, x, y):
+            pass
+
+    with pytest.raises(PluginError, match="whole numbers"):
+        Fractional()(X)
+    with pytest.raises(PluginError, match="Return a Launch"):
+        Silent()(X)
+
+
+def test_the_trace_is_opt_in_and_names_the_caller():
+    add = define_add(1)
+    with trtkit.trace() as events:
+        trtkit.deserialize(add().serialize())(X)
+    add()(X)
+    assert [event.step for event in events] == ["create", "serialize", "create", "load", "shapes", "launch"]
+    assert {event.caller for event in events} == {"your code"}
+    assert events[-1].arguments["launch"].kernel == "add"

@@ -1,0 +1,44 @@
+"""The benchmark. docs/performance.md has its method, its targets and the current figures."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib import metadata
+
+from trtkit.bench import kernels, network, startup
+from trtkit.bench.report import Report, Row
+from trtkit.engine import backends
+from trtkit.errors import InputError
+from trtkit.kernel.device import gpu, why_no_gpu
+
+
+def run(
+    cases: Sequence[str] | None = None,
+    peers: Sequence[str] | None = None,
+    progress: Callable[[str], None] = print,
+) -> Report:
+    """`cases` are beginnings of names. `peers` limits the kernel cases' peers: torch.compile is slow to start."""
+    if unknown := set(peers or ()) - set(kernels.PEERS):
+        raise InputError(f"There is no peer {unknown.pop()!r}. Choose from {', '.join(kernels.PEERS)}.")
+    jobs: list[tuple[str, str, Callable[[], Row]]] = [
+        (name, dtype, partial(kernels.measure, name, dtype, peers or kernels.PEERS))
+        for name, case in kernels.CASES.items()
+        for dtype in case.dtypes
+    ]
+    jobs += [(name, "float32", partial(job, name)) for name, job in (network.CASES | startup.CASES).items()]
+    for start in cases or ():
+        if not any(name.startswith(start) for name, _, _ in jobs):
+            names = ", ".join(dict.fromkeys(name for name, _, _ in jobs))
+            raise InputError(f"No case starts with {start!r}. The cases are {names}.")
+    jobs = [job for job in jobs if job[0].startswith(tuple(cases or [""]))]
+
+    rows = []
+    for number, (name, dtype, job) in enumerate(jobs, start=1):
+        progress(f"[{number}/{len(jobs)}] {name} {dtype}")
+        rows.append(job())
+    return Report("CPU" if why_no_gpu() else gpu().name, _versions(), rows)
+
+
+def _versions() -> dict[str, str]:
+    wanted = {"trtkit", "pycuda", "torch", "onnxruntime", backends.choose("auto")[0]}
+    found = {(each.name or "").replace("_", "-"): each.version for each in metadata.distributions()}
+    return {name: found[name] for name in sorted(wanted & found.keys())}

@@ -1,0 +1,56 @@
+"""The benchmark's results, and how they stand against their targets."""
+
+import statistics
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class Row:
+    case: str
+    dtype: str
+    ran_on: str
+    us: float  # the median
+    spread: float  # the interquartile range, as a share of the median
+    peers: dict[str, float]
+    targets: dict[str, bool] = field(default_factory=dict)  # each in words, and whether it is met
+    skipped: dict[str, str] = field(default_factory=dict)  # peers, and why
+    figures: dict[str, float] = field(default_factory=dict)  # what is not a time
+
+    @classmethod
+    def of(cls, case: str, dtype: str, ran_on: str, samples: dict[str, list[float]], **more: Any) -> Self:
+        """From samples in microseconds: ours under "trtkit", the rest under each peer's name."""
+        low, median, high = statistics.quantiles(samples["trtkit"], n=4)
+        peers = {name: statistics.median(times) for name, times in samples.items() if name != "trtkit"}
+        return cls(case, dtype, ran_on, median, (high - low) / median, peers, **more)
+
+    def aim_for(self, speedup: float, peer: str) -> None:
+        if peer in self.peers:
+            self.targets[f"at least {speedup:.2f}x the speed of {peer}"] = (
+                self.peers[peer] / self.us >= speedup
+            )
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    device: str
+    versions: dict[str, str]
+    rows: list[Row]
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __repr__(self) -> str:
+        lines = [
+            f"{self.device}; " + ", ".join(f"{name} {version}" for name, version in self.versions.items())
+        ]
+        for row in self.rows:
+            lines.append(f"\n{row.case} {row.dtype} on {row.ran_on}, spread {row.spread:.1%}")
+            times = {"trtkit": row.us, **row.peers}
+            for name, us in times.items():
+                bar = "#" * round(30 * us / max(times.values()))
+                lines.append(f"  {name:14}{us:13,.1f} us {us / row.us:6.2f}x  {bar}")
+            lines += [f"  {name}: {value:.3g}" for name, value in row.figures.items()]
+            lines += [f"  {name} skipped: {reason}" for name, reason in row.skipped.items()]
+            lines += [f"  {'met' if met else 'MISSED'}: {target}" for target, met in row.targets.items()]
+        return "\n".join(lines)

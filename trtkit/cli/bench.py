@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trtkit.cli.output import Json, err, out, print_json
+from trtkit.files import replacing
+
+
+def bench(
+    case: Annotated[
+        list[str] | None, typer.Option(help="Only cases whose names start like this. Repeatable.")
+    ] = None,
+    peer: Annotated[list[str] | None, typer.Option(help="Only these kernel peers. Repeatable.")] = None,
+    chart: Annotated[Path | None, typer.Option(help="Also write the chart to this PNG file.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Time the kernels and MNIST against their peers: on the GPU if there is one, else on the CPU."""
+    from trtkit.bench import run
+
+    report = run(case, peer, progress=err.print)
+    if as_json:
+        print_json(report.as_dict())
+    else:
+        out.print(report)
+    if chart:
+        from trtkit.teach.plots import bench_chart
+
+        with replacing(chart) as file:
+            file.write(bench_chart(report.as_dict()).png)

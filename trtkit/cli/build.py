@@ -1,0 +1,57 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trtkit.cli.options import MNIST_PROFILES, Backend, Plugins, Precision, import_plugins, parse_profile
+from trtkit.cli.output import Json, err, out, print_json
+from trtkit.errors import InputError
+
+PROFILE_HELP = "A batch (5), MIN/OPT/MAX (1/8/64) or shapes (x:1x3x32x32,y:1x4/2x4/8x4). Repeat for more."
+
+
+def build(
+    save_engine: Annotated[Path, typer.Option("--saveEngine", help="The engine file to write.")],
+    model: Annotated[
+        Path | None, typer.Argument(help="An ONNX file. Default: MNIST, for batches 1 and 5.")
+    ] = None,
+    precision: Precision = None,
+    profile: Annotated[list[str] | None, typer.Option(help=PROFILE_HELP)] = None,
+    backend: Backend = "auto",
+    staged: Annotated[
+        bool, typer.Option("--staged", help="Full TensorRT: run plugins between plans.")
+    ] = False,
+    fused: Annotated[bool, typer.Option("--fused", help="MNIST as one fused plugin.")] = False,
+    use_plugins: Annotated[
+        bool, typer.Option("--use-plugins", help="Swap MaxPool and Resize for plugins.")
+    ] = False,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Build an engine and save it."""
+    import trtkit
+    from trtkit import mnist
+    from trtkit.engine.inspection import inspect
+
+    profiles = [parse_profile(text) for text in profile or []]
+    if model and (precision or fused):
+        raise InputError(
+            "--precision and --fused are for the MNIST model. Your model runs in the types it was exported with."
+        )
+    if model and model.resolve() == save_engine.resolve():
+        raise InputError(f"--saveEngine would overwrite the model {model}. Choose another name.")
+    import_plugins(plugins)
+    if model:
+        source = trtkit.use_plugins(model) if use_plugins else model
+    else:
+        source, profiles = mnist.model(precision or "fp32", fused=fused), profiles or MNIST_PROFILES
+
+    with err.status("Building") as status:
+        show = (lambda text: status.update(err.render_str(text))) if err.is_terminal else None
+        engine = trtkit.build(source, profiles or None, backend, staged=staged, progress=show)
+    with engine:
+        engine.save(save_engine)
+    if as_json:
+        print_json({"path": str(save_engine), "passed_over": engine.passed_over, **inspect(save_engine)})
+    else:
+        out.print(f"{engine}\nSaved {save_engine}")

@@ -1,0 +1,92 @@
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from trtkit.cli.options import MNIST_PROFILES, Backend, Plugins, Precision, import_plugins
+from trtkit.cli.output import Json, out, print_json
+from trtkit.errors import InputError
+
+if TYPE_CHECKING:
+    from trtkit.mnist.verification import Answer
+
+SHADES = " .:-=+*#%@"
+
+
+def infer(
+    images: Annotated[
+        list[Path] | None, typer.Argument(help="Pictures of digits. Default: random samples.")
+    ] = None,
+    load_engine: Annotated[
+        Path | None, typer.Option("--loadEngine", help="Default: build, save and reload one.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="Makes the random choice repeatable.")] = None,
+    precision: Precision = None,
+    backend: Backend = "auto",
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Classify digits with each profile of an engine. Passes if all are right, with probability above 0.9."""
+    import numpy as np
+
+    import trtkit
+    from trtkit import mnist
+    from trtkit.mnist.verification import CONFIDENCE, answers
+
+    if load_engine and precision:
+        raise InputError("A saved engine has its precision already. Give --precision to `trtkit build`.")
+    import_plugins(plugins)
+    pictures = [(str(path), mnist.read_digit(path)) for path in images or []]
+    with tempfile.TemporaryDirectory() as scratch:
+        if load_engine is None:
+            load_engine = Path(scratch, "mnist.engine")
+            with trtkit.build(mnist.model(precision or "fp32"), MNIST_PROFILES, backend) as built:
+                built.save(load_engine)
+        engine = trtkit.load(load_engine, backend)
+
+    random = np.random.default_rng(seed)
+    with engine:
+        runs = [
+            (engine.io_tensors(n)[0], answers(engine, n, pictures, random))
+            for n in range(len(engine.profiles))
+        ]
+    failed = sum(not answer.passed for _, given in runs for answer in given)
+
+    if as_json:
+        profiles = [
+            {"input": io.name, "shape": str(io.range), "digits": list(map(_as_dict, given))}
+            for io, given in runs
+        ]
+        print_json(
+            {"passed": not failed, "backend": engine.backend, "ran_on": engine.ran_on, "profiles": profiles}
+        )
+    else:
+        out.print(engine)
+        for number, (io, given) in enumerate(runs):
+            out.print(f"\nProfile {number}: input {io.name}, shape {io.range}")
+            for answer in given:
+                out.print(_drawing(answer))
+        verdict = f"FAILED: {failed} wrong, or not above probability {CONFIDENCE}," if failed else "PASSED"
+        out.print(f"\n{verdict} on {engine.ran_on}")
+    raise typer.Exit(1 if failed else 0)
+
+
+def _as_dict(answer: "Answer") -> dict[str, Any]:
+    fields = {name: getattr(answer, name) for name in ("name", "expected", "digit", "passed")}
+    return fields | {"probabilities": answer.probabilities.tolist()}
+
+
+def _drawing(answer: "Answer") -> str:
+    """The image, two rows to a line because characters are tall, with the probabilities beside it."""
+    ink = answer.image.reshape(14, 2, 28).mean(axis=1)
+    art = ["".join(SHADES[round(value * (len(SHADES) - 1))] for value in row) for row in ink.tolist()]
+    bars = [
+        f"{digit}: {p:.4f} {'*' * round(p * 10) if p == p else ''}"
+        for digit, p in enumerate(answer.probabilities.tolist())
+    ]
+    lines = [
+        f"  |{left}|  {right}".rstrip() for left, right in zip(art, ["", "", *bars, "", ""], strict=True)
+    ]
+    doubt = " (unsure)" if answer.expected in (None, answer.digit) else f" (WRONG: it is a {answer.expected})"
+    return "\n".join([f"\n{answer.name}: read as {answer.digit}{'' if answer.passed else doubt}", *lines])

@@ -1,0 +1,39 @@
+"""Small ONNX models, made in a line or two."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from trtkit.engine.nodes import DOMAIN, plugin_node
+from trtkit.engine.shapes import value_info
+from trtkit.plugin import Plugin
+
+
+def make_model(
+    nodes: Sequence[onnx.NodeProto],
+    inputs: dict[str, np.ndarray],
+    outputs: Sequence[str],
+    weights: dict[str, np.ndarray] | None = None,
+) -> onnx.ModelProto:
+    """Each input has the type and shape of its example, with the first axis as a dynamic batch."""
+    graph = helper.make_graph(
+        nodes,
+        "model",
+        [value_info(name, x.dtype, [None, *x.shape[1:]][: x.ndim]) for name, x in inputs.items()],
+        [onnx.ValueInfoProto(name=name) for name in outputs],
+        [numpy_helper.from_array(np.asarray(value), name) for name, value in (weights or {}).items()],
+    )
+    opsets = [helper.make_opsetid("", 19), helper.make_opsetid(DOMAIN, 1)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=9)
+
+
+def plugin_model(plugin: Plugin, *examples: np.ndarray) -> onnx.ModelProto:
+    """A model that is one plugin, for inputs of exactly these types and shapes."""
+    inputs = {f"x{number}": example for number, example in enumerate(examples)}
+    outputs = [f"y{number}" for number in range(plugin.num_outputs)]
+    model = make_model([plugin_node(plugin, list(inputs), outputs)], inputs, outputs)
+    for value, example in zip(model.graph.input, examples, strict=True):
+        value.CopyFrom(value_info(value.name, example.dtype, example.shape))
+    return model

@@ -1,0 +1,1 @@
+"""Every call into TensorRT. Full TensorRT and TensorRT-RTX share all of it but the bridge."""

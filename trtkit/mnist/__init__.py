@@ -1,0 +1,17 @@
+"""The running example: handwritten digits, a small network with plugins, and a check of its answers."""
+
+from trtkit.mnist.data import sample_digit, sample_path, test_set
+from trtkit.mnist.images import read_digit
+from trtkit.mnist.network import PRECISIONS, model
+from trtkit.mnist.verification import classify, softmax
+
+__all__ = [
+    "PRECISIONS",
+    "classify",
+    "model",
+    "read_digit",
+    "sample_digit",
+    "sample_path",
+    "softmax",
+    "test_set",
+]
