@@ -5,7 +5,14 @@
 // Neighbouring values that are loaded or stored with one instruction.
 template <typename T, int N> struct alignas(N * sizeof(T)) Pack { T at[N]; };
 
-// The same choice as in max_pool.cu. Met in the same order, values give the same bits.
-template <typename T> __device__ __forceinline__ T larger(T best, T value) {
+// The same bits as another type.
+template <typename To, typename From> __device__ __forceinline__ To as(From from) {
+    To to;
+    memcpy(&to, &from, sizeof to);
+    return to;
+}
+
+// As in max_pool.cu, NaN wins.
+__device__ __forceinline__ float larger(float best, float value) {
     return value > best || value != value ? value : best;
 }

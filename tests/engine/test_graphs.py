@@ -82,7 +82,7 @@ GRAPHS = {
 def test_graphs(build, name):
     nodes, outputs, weights = GRAPHS[name]
     model = make_model(nodes, {"x": X}, outputs, weights)
-    with build(trtkit.use_plugins(model), [(1, 2, 3)]) as engine:
+    with build(trtkit.use_plugins(model), [1, 3] if "If" in name else [(1, 2, 3)]) as engine:
         assert any(engine.plugins)
         for x in (X, X, -np.abs(X), X[:1]):
             for got, expected in zip(as_list(engine(x)), onnx_runtime(model, x=x), strict=True):
@@ -97,12 +97,16 @@ def test_tensorrt_rtx_builds_them_and_never_sees_a_plugin_node(rtx, name, monkey
         "trtkit.engine.building.build_plan", lambda part, *more: parsed.append(part) or original(part, *more)
     )
     nodes, outputs, weights = GRAPHS[name]
-    engine = trtkit.build(
-        trtkit.use_plugins(make_model(nodes, {"x": X}, outputs, weights)), [1, (1, 2, 3)], rtx
-    )
+    engine = trtkit.build(trtkit.use_plugins(make_model(nodes, {"x": X}, outputs, weights)), [1, 3], rtx)
     plans = [stage.layers for stage in engine.program.stages if stage.layers]
     assert len(plans) == len(parsed) > 0 and all(plan[1:4] == b"trt" for plan in plans)
     assert {node.domain for part in parsed for node in part.graph.node} == {""}
+
+
+def test_tensorrt_rtx_is_not_given_a_branch_on_a_range_of_shapes(rtx):
+    nodes, outputs, weights = GRAPHS["an If that reads the plugin's output"]
+    with pytest.raises(InputError, match="If on a range of shapes"):
+        trtkit.build(make_model(nodes, {"x": X}, outputs, weights), [(1, 2, 3)], rtx)
 
 
 def test_several_inputs_and_outputs_by_position_or_name(build):

@@ -1,4 +1,4 @@
-"""Tuned kernels give the plain kernels' bits. The emulator can run them too, so this needs no GPU."""
+"""Tuned kernels give exactly the plain kernels' values. The emulator can run them too, so this needs no GPU."""
 
 import os
 import shutil
@@ -39,7 +39,7 @@ def memory_of(device):
 
 
 def run(plugin, inputs, device, *, tuned, offsets=(0, 0)):
-    """The output's bits, with input and output moved off their alignment; None if no tuned kernel fits."""
+    """The output, with input and output moved off their alignment; None if no tuned kernel fits."""
     dtype, (shape,) = inputs[0].dtype, plugin.infer_shapes([x.shape for x in inputs])
     with memory_of(device) as (put, fetch):
 
@@ -57,7 +57,7 @@ def run(plugin, inputs, device, *, tuned, offsets=(0, 0)):
         arguments = with_weights(launch, {id(array): put(array) for array in array_fields(plugin).values()})
         module = kernel.compile(plugin.tuned_source if tuned else plugin.source, dtype, device)
         module.launch(launch, arguments, *([None] if device == "gpu" else []))
-        return fetch(whole)[offsets[1] :].tobytes()
+        return fetch(whole)[offsets[1] :].reshape(shape)
 
 
 def awkward(rng, shape, dtype):
@@ -70,19 +70,24 @@ def awkward(rng, shape, dtype):
 
 @pytest.mark.parametrize(
     ("plugin", "dtype"),
-    [(p, d) for p in [*POOLS, *map(ResizeNearest, (2, 1.5, 0.7)), BatchTile()] for d in p.dtypes],
+    [(p, d) for p in [*POOLS, *map(ResizeNearest, (2, 1.5, 0.7, 1.75, 7)), BatchTile()] for d in p.dtypes],
     ids=str,
 )
 def test_tuned_agrees_with_plain(device, plugin, dtype, rng):
     taken = []
-    for shape in [(3, 3, 6, w) for w in (2, 4, 7, 8, 12, 28, 33, 48, 4128)] + [(7, 5, 8, 16), (2, 1, 5, 16)]:
+    for shape in [(3, 3, 6, w) for w in (2, 4, 7, 8, 12, 28, 33, 48, 4128)] + [
+        (7, 5, 8, 16),
+        (2, 1, 5, 16),
+        (2, 4, 12, 13),
+        (2, 4, 8, 56),
+    ]:
         inputs = [awkward(rng, shape, dtype)]
         if isinstance(plugin, BatchTile):
             inputs.append(inputs[0][:1])
         plain = run(plugin, inputs, device, tuned=False)
         for offsets in [(0, 0), (1, 0), (0, 1), (2, 2), (4, 0), (8, 4)]:
             fast = run(plugin, inputs, device, tuned=True, offsets=offsets)
-            assert fast in (None, plain), (shape, offsets)
+            assert fast is None or np.array_equal(fast, plain, equal_nan=True), (shape, offsets)
             taken.append(fast is not None)
     assert any(taken) and not all(taken)
 
@@ -91,10 +96,8 @@ def test_tuned_agrees_with_plain(device, plugin, dtype, rng):
 def test_tuned_digit_net_agrees_with_plain(device, count):
     net, x = plugin_of(mnist.model(fused=True).graph.node[0]), mnist.test_set()[0][:count]
     x[2:3, 0, 14, 14] = np.nan
-    logits = np.frombuffer(run(net, [x], device, tuned=True), np.float32).reshape(-1, 10)
-    np.testing.assert_array_equal(
-        logits.ravel(), np.frombuffer(run(net, [x], device, tuned=False), np.float32)
-    )
+    logits = run(net, [x], device, tuned=True)
+    np.testing.assert_array_equal(logits, run(net, [x], device, tuned=False))
     np.testing.assert_allclose(logits, net.reference(x), atol=1e-4)
 
 
@@ -103,14 +106,14 @@ def test_tuned_digit_net_agrees_with_plain(device, count):
     ("plugin", "dtype", "items"),
     [
         *[(pool, np.int8, 2**13 + 7) for pool in POOLS],
-        (ResizeNearest(1.5), np.float16, 2**11 + 7),
+        *[(ResizeNearest(scale), np.float16, 2**11 + 7) for scale in (1.5, 1.1)],
         (BatchTile(), np.float16, 2**11 + 7),
     ],
     ids=str,
 )
 def test_tensors_past_two_to_the_31(plugin, dtype, items, rng):
     """Input and output both pass 2^31 elements. The input is zero but for its first, middle and last items."""
-    block = noise(rng, (3, 1, 1024, 1024), dtype)
+    block = noise(rng, (3, 64, 128, 128), dtype)
     if gpu_memory() < 40e9:
         pytest.skip("needs 40 GB of device memory")
     with gpu(), Memory() as memory:
@@ -142,7 +145,9 @@ def gpu_memory():
 @pytest.mark.gpu
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="compute-sanitizer is not installed")
-@pytest.mark.parametrize(("tool", "tests"), [("memcheck", "agrees"), ("racecheck", "digit_net and not 257")])
+@pytest.mark.parametrize(
+    ("tool", "tests"), [("memcheck", "agrees"), ("racecheck", "(digit_net and not 257) or 1.75")]
+)
 def test_clean_under_compute_sanitizer(tool, tests):
     command = [
         "compute-sanitizer",

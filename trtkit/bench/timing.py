@@ -4,8 +4,12 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from trtkit import kernel
+from trtkit.kernel import Launch
 from trtkit.kernel.device import gpu
 
+# Holds the stream for 2 ms or so while the host queues the work, so that no gap between launches is timed.
+SPIN = "__global__ void spin() { for (long long start = clock64(); clock64() - start < 4000000;) {} }"
 Timer = Callable[[], float]  # one sample, in microseconds
 
 
@@ -23,11 +27,12 @@ def on_host(call: Callable[[], Any], repeats: int = 1) -> Timer:
 
 def on_device(enqueue: Callable[[], Any], stream: Any = None, repeats: int = 10) -> Timer:
     """For a call that puts work on a stream (None: the default one)."""
+    spin = kernel.compile(SPIN, device="gpu")
 
     def sample() -> float:
         with gpu() as device:
             start, end = device.pycuda.Event(), device.pycuda.Event()
-            enqueue()  # keeps the GPU busy, so that the clock does not start on an empty queue
+            spin.launch(Launch("spin", grid=1, block=1), [], stream)
             start.record(stream)
             for _ in range(repeats):
                 enqueue()

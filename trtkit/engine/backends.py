@@ -49,9 +49,8 @@ def why_not(backend: str) -> str | None:
         messages = Messages(backend)
     except BackendError as error:
         return str(error).rstrip(".")
-    model = make_model([helper.make_node("Relu", ["x"], ["y"])], {"x": np.zeros((), np.float32)}, ["y"])
     try:
-        plan = build_plan(model, [], messages, lambda _: None)
+        plan = smallest_plan(messages)
         with gpu():
             Plan(plan, messages).free()
     except TensorRTError as error:
@@ -61,6 +60,11 @@ def why_not(backend: str) -> str | None:
             "install a release that supports it (for H100 and H200, tensorrt-rtx 1.6)"
         )
     return None
+
+
+def smallest_plan(messages: Messages) -> bytes:
+    model = make_model([helper.make_node("Relu", ["x"], ["y"])], {"x": np.zeros((), np.float32)}, ["y"])
+    return build_plan(model, [], messages, lambda _: None)
 
 
 def target(backend: str) -> Target:

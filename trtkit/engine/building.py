@@ -12,7 +12,7 @@ from trtkit.engine import backends
 from trtkit.engine.cpu import CALLER
 from trtkit.engine.cutting import Piece, as_model, cut
 from trtkit.engine.engine import Engine
-from trtkit.engine.nodes import declare_domain, plugin_node, plugin_of
+from trtkit.engine.nodes import declare_domain, plugin_node, plugin_of, subgraphs
 from trtkit.engine.profiles import Declared, read_profiles
 from trtkit.engine.program import Profile, Program, Stage, StoredPlugin
 from trtkit.engine.shapes import common_shape, dtype_of, propagate, value_info
@@ -139,9 +139,22 @@ def _stage(
     stored = tuple(StoredPlugin(plugin.serialize(), type(plugin).__module__) for plugin in plugins)
     layers = None
     if not piece.plugin:
+        if messages and messages.backend == "tensorrt-rtx":
+            _refuse_control_flow_on_ranges(piece, profiles)
         inputs = [value_info(name, dtypes[name], common_shape(name, profiles)) for name in piece.inputs]
         part = as_model(
             piece, model, inputs, [value_info(name, dtypes[name], None) for name in piece.outputs]
         )
         layers = build_plan(part, profiles, messages, progress) if messages else part.SerializeToString()
     return Stage(piece.inputs, piece.outputs, tuple(node.op_type for node in piece.nodes), layers, stored)
+
+
+def _refuse_control_flow_on_ranges(piece: Piece, profiles: list[Profile]) -> None:
+    """TensorRT-RTX 1.6 can run a branch at the `opt` shape, which silently leaves part of its output stale."""
+    varies = any(profile[name].min != profile[name].max for profile in profiles for name in piece.inputs)
+    for node in piece.nodes:
+        if varies and any(subgraphs(node)):
+            raise InputError(
+                f"TensorRT-RTX cannot be trusted with {node.op_type} on a range of shapes. Give a fixed "
+                'profile for each shape, such as profiles=[1, 8], or use backend="cpu".'
+            )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -176,12 +177,9 @@ class Pass:
                 self.device.wait(self.stream, [name])
 
     def _capture(self) -> None:
-        if all(step.capturable() for step in self.steps if isinstance(step, Context)):
-            try:
-                with tracing.called_by("CUDA graph capture"):
-                    self.graph = self.device.capture(self.stream, self._enqueue)
-            except (GpuError, TensorRTError):
-                self.graph = None  # a plan with a loop or a branch has to be launched anew each time
+        # A plan with a loop or a branch refuses capture, and is launched anew each time.
+        with suppress(GpuError, TensorRTError), tracing.called_by("CUDA graph capture"):
+            self.graph = self.device.capture(self.stream, self._enqueue)
 
     def _forget_graph(self) -> None:
         if self.graph:

@@ -1,13 +1,15 @@
 """Small ONNX models, made in a line or two."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
 from trtkit.engine.nodes import DOMAIN, plugin_node
-from trtkit.engine.shapes import value_info
+from trtkit.engine.shapes import tensor_types, value_info
+from trtkit.errors import InputError
 from trtkit.plugin import Plugin
 
 
@@ -26,7 +28,13 @@ def make_model(
         [numpy_helper.from_array(np.asarray(value), name) for name, value in (weights or {}).items()],
     )
     opsets = [helper.make_opsetid("", 19), helper.make_opsetid(DOMAIN, 1)]
-    return helper.make_model(graph, opset_imports=opsets, ir_version=9)
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
+    with suppress(InputError):  # a plugin may be defined later, and `build` reports what is still wrong
+        types = tensor_types(model)
+        for output in model.graph.output:
+            if output.name in types:
+                output.type.tensor_type.elem_type = types[output.name].elem_type
+    return model
 
 
 def plugin_model(plugin: Plugin, *examples: np.ndarray) -> onnx.ModelProto:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import onnx
@@ -9,6 +10,7 @@ from onnx import helper
 
 from trtkit.engine.cpu import run_session, start_session
 from trtkit.engine.cutting import Piece, as_model
+from trtkit.engine.nodes import declare_domain, plugin_of
 from trtkit.engine.program import Profile, Range, Shape
 from trtkit.errors import InputError
 
@@ -24,6 +26,33 @@ def dtype_of(element_type: int) -> np.dtype:
 
 def value_info(name: str, dtype: np.dtype, shape: Sequence[int | None] | None) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), shape)
+
+
+def tensor_types(model: onnx.ModelProto) -> dict[str, Any]:
+    """The type of every tensor. ONNX's inference stops at a plugin, so tell it those and go again."""
+    model = onnx.ModelProto.FromString(model.SerializeToString())
+    declare_domain(model)
+    while True:
+        try:
+            model = onnx.shape_inference.infer_shapes(model)
+        except onnx.shape_inference.InferenceError as error:
+            raise InputError(f"The model is not valid ONNX: {error}. Export it again.") from None
+        values = [*model.graph.input, *model.graph.value_info, *model.graph.output]
+        types = {value.name: value.type.tensor_type for value in values if value.type.tensor_type.elem_type}
+        found = []
+        for node in model.graph.node:
+            pending = (
+                node.output and node.output[0] not in types and all(name in types for name in node.input)
+            )
+            if pending and (plugin := plugin_of(node)):
+                dtypes = plugin.infer_dtypes([dtype_of(types[name].elem_type) for name in node.input])
+                for name, dtype in zip(node.output, dtypes, strict=True):
+                    found.append(
+                        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), None)
+                    )
+        if not found:
+            return types
+        model.graph.value_info.extend(found)
 
 
 def common_shape(name: str, profiles: Sequence[Profile]) -> list[int | None]:

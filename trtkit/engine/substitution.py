@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from trtkit.engine.nodes import declare_domain, plugin_node, plugin_of
-from trtkit.engine.shapes import dtype_of
+from trtkit.engine.nodes import declare_domain, plugin_node
+from trtkit.engine.shapes import dtype_of, tensor_types
 from trtkit.errors import InputError
 from trtkit.onnx_file import ModelLike, read_model
 from trtkit.plugin import Node, Plugin
@@ -24,7 +24,7 @@ def use_plugins(
     ):
         raise InputError(f"plugins should be a list of Plugin classes, such as [MaxPool], not {plugins!r}.")
     model = read_model(model)
-    types, constants = _types(model), _constants(model.graph)
+    types, constants = tensor_types(model), _constants(model.graph)
     for node in model.graph.node:
         if node.domain not in ("", "ai.onnx") or not node.input or node.input[0] not in types:
             continue
@@ -47,32 +47,6 @@ def use_plugins(
                 declare_domain(model)
                 break
     return model
-
-
-def _types(model: onnx.ModelProto) -> dict[str, Any]:
-    """The type of every tensor. ONNX's inference stops at a plugin, so tell it those and go again."""
-    while True:
-        declare_domain(model := onnx.ModelProto.FromString(model.SerializeToString()))
-        try:
-            model = onnx.shape_inference.infer_shapes(model)
-        except onnx.shape_inference.InferenceError as error:
-            raise InputError(f"The model is not valid ONNX: {error}. Export it again.") from None
-        values = [*model.graph.input, *model.graph.value_info, *model.graph.output]
-        types = {value.name: value.type.tensor_type for value in values if value.type.tensor_type.elem_type}
-        found = []
-        for node in model.graph.node:
-            pending = (
-                node.output and node.output[0] not in types and all(name in types for name in node.input)
-            )
-            if pending and (plugin := plugin_of(node)):
-                dtypes = plugin.infer_dtypes([dtype_of(types[name].elem_type) for name in node.input])
-                for name, dtype in zip(node.output, dtypes, strict=True):
-                    found.append(
-                        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), None)
-                    )
-        if not found:
-            return types
-        model.graph.value_info.extend(found)
 
 
 def _constants(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:

@@ -192,9 +192,13 @@ class StreamBridge:
     """
 
     def __init__(self) -> None:
-        pycuda = gpu().pycuda
+        driver = gpu().driver
         self._stream = gpu().stream()
-        self._fork, self._join = (pycuda.Event(pycuda.event_flags.DISABLE_TIMING) for _ in range(2))
+        untimed = int(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+        self._fork, self._join = (gpu().check(driver.cuEventCreate(untimed)) for _ in range(2))
+        weakref.finalize(
+            self, lambda *events: list(map(driver.cuEventDestroy, events)), self._fork, self._join
+        )
 
     @contextmanager
     def on(self, raw_stream: int) -> Iterator[Any]:
@@ -206,8 +210,8 @@ class StreamBridge:
 
     @staticmethod
     def _order(first: int, event: Any, second: int) -> None:
-        gpu().check(gpu().driver.cuEventRecord(event.handle, first))
-        gpu().check(gpu().driver.cuStreamWaitEvent(second, event.handle, 0))
+        gpu().check(gpu().driver.cuEventRecord(event, first))
+        gpu().check(gpu().driver.cuStreamWaitEvent(second, event, 0))
 
 
 _creating = threading.Lock()

@@ -18,6 +18,7 @@ import numpy as np
 
 from trtkit.errors import BackendError, UnsupportedError
 from trtkit.files import cache_folder
+from trtkit.kernel.guard_process import Work
 from trtkit.kernel.launch import Launch, Tensor
 from trtkit.kernel.module import SIGNATURE_BYTES, Module
 from trtkit.kernel.source import INCLUDE, Source
@@ -59,12 +60,6 @@ _EXPORT = (
     " {{ trtkit::Entry<{instance}>::run(work, values); }}"
 )
 _DYNAMIC_SHARED = re.compile(r"extern\s+__shared__\s+(?:__align__\(.*?\)\s+)?([^;\[]+?)\s+(\w+)\s*\[\s*\]")
-
-
-class Work(ctypes.Structure):
-    """struct Work in include/grid.h."""
-
-    _fields_ = (("dims", ctypes.c_uint * 6), ("first_block", ctypes.c_uint64), ("end_block", ctypes.c_uint64))
 
 
 def find_compiler() -> str | None:
@@ -117,10 +112,6 @@ def _refuse_unsupported(source: Source) -> None:
             )
 
 
-def pointers_to(packed: list[np.ndarray]) -> ctypes.Array[ctypes.c_void_p]:
-    return (ctypes.c_void_p * len(packed))(*(value.ctypes.data for value in packed))
-
-
 class EmulatedModule(Module):
     ran_on = "CPU (CUDA source, emulated)"
 
@@ -132,7 +123,8 @@ class EmulatedModule(Module):
     def launch(self, launch: Launch, arguments: list[Any]) -> None:
         """Run on tensors in host memory, sharing a large grid among the CPU's cores."""
         packed = self.pack(launch.kernel, arguments)
-        run, values = self.library[f"trtkit_run_{launch.kernel}"], pointers_to(packed)
+        values = (ctypes.c_void_p * len(packed))(*(value.ctypes.data for value in packed))
+        run = self.library[f"trtkit_run_{launch.kernel}"]
         cores = min(_cores(), launch.blocks, 1 + launch.blocks * math.prod(launch.block) // 50_000)
 
         def run_share(core: int) -> None:

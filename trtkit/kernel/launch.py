@@ -58,10 +58,9 @@ class Launch:
             )
         if (threads is None) == (grid is None):
             raise InputError(f"The launch of {kernel} needs either threads=... or grid=..., and not both.")
-        if threads is not None:
-            grid = [
-                -(-count // size) for count, size in zip(_dim3("threads", threads), self.block, strict=True)
-            ]
+        self.threads = None if threads is None else _dim3("threads", threads)
+        if self.threads:
+            grid = [-(-count // size) for count, size in zip(self.threads, self.block, strict=True)]
         self.grid = _dim3("grid", grid)
         if self.grid[0] >= 2**31 or max(self.grid[1:]) > 65_535:
             raise InputError(

@@ -77,3 +77,7 @@ def test_a_card_that_tensorrt_refuses_is_passed_over(gpu_backend, monkeypatch):
         "trtkit.engine.backends.Plan", lambda data, messages: runtime.Plan(data[:100], messages)
     )
     assert f"refuses the {gpu().name}" in trtkit.engine.backends.why_not.__wrapped__(gpu_backend)
+
+
+def test_the_plan_that_tries_the_card_builds(rtx):
+    assert trtkit.engine.backends.smallest_plan(Messages(rtx))[1:4] == b"trt"

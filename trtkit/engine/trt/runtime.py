@@ -103,11 +103,6 @@ class Context:
             self.context.set_aux_streams([stream.handle for stream in self.aux_streams])
         self.messages.check(self.context.execute_async_v3(self.stream.handle), "run the plan")
 
-    def capturable(self) -> bool:
-        """Only TensorRT-RTX can be asked. With full TensorRT, trying is the way to find out."""
-        ask = getattr(self.context, "is_stream_capturable", None)
-        return not ask or ask(self.stream.handle)
-
     def free(self) -> None:
         self.context = self.stream = None
         self.options, self.aux_streams = [], []

@@ -52,3 +52,5 @@ inline bool __hisnan(__half a) { return a != a; }
 inline __half __habs(__half a) { return fabsf(a); }
 inline __half __hmax(__half a, __half b) { return fmaxf(a, b); }
 inline __half __hmin(__half a, __half b) { return fminf(a, b); }
+inline __half __hmax_nan(__half a, __half b) { return b > a || b != b ? b : a; }
+inline __half2 __hmax2_nan(__half2 a, __half2 b) { return {__hmax_nan(a.x, b.x), __hmax_nan(a.y, b.y)}; }

@@ -72,6 +72,16 @@ inline float __int_as_float(int x) { return trtkit_bits<float>(x); }
 inline float __uint_as_float(unsigned x) { return trtkit_bits<float>(x); }
 inline int __float2int_rn(float x) { return (int)nearbyintf(x); }
 
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned choice) {
+    unsigned long long bytes = (unsigned long long)high << 32 | low;
+    unsigned result = 0;
+    for (int i = 0; i < 4; i++) result |= (bytes >> 8 * (choice >> 4 * i & 7) & 0xff) << 8 * i;
+    return result;
+}
+inline unsigned __vmaxs2(unsigned a, unsigned b) {
+    return (unsigned short)max((short)a, (short)b) | (unsigned)max((short)(a >> 16), (short)(b >> 16)) << 16;
+}
+
 template <class T> T __ldg(const T* address) { return *address; }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline float __fdividef(float a, float b) { return a / b; }

@@ -18,7 +18,7 @@ static void on_signal(int signal, siginfo_t* info, void*) {
 }
 
 TRTKIT_EXPORT void trtkit_guard(void (*run)(const Work*, void**), const Work* work, void** values,
-                                unsigned seconds, Fault* report) {
+                                unsigned shared_bytes, unsigned seconds, Fault* report) {
     static char spare_stack[1 << 16];  // the kernel's own may be what overflowed
     stack_t stack = {};
     stack.ss_sp = spare_stack;
@@ -31,10 +31,13 @@ TRTKIT_EXPORT void trtkit_guard(void (*run)(const Work*, void**), const Work* wo
     const int signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGALRM};
     for (int signal : signals) sigaction(signal, &action, nullptr);
 
+    memset(dynamic_shared, 0x5a, sizeof dynamic_shared);
     fault = report;
     alarm(seconds);
     if (!sigsetjmp(way_out, 1)) run(work, values);
     alarm(0);
+    for (unsigned i = shared_bytes; i < sizeof dynamic_shared; i++)
+        if (dynamic_shared[i] != 0x5a && !fault->signal) *fault = {SIGUSR1, i};  // past what was asked for
     for (int signal : signals) ::signal(signal, SIG_DFL);
 }
 

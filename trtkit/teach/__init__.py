@@ -1,0 +1,21 @@
+"""What the notebooks use: plots, widgets and exercises. `%load_ext trtkit.teach` adds the %%cuda magic."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from trtkit.teach.magic import load_ipython_extension
+
+if TYPE_CHECKING:
+    from trtkit.teach.digit_explorer import DigitExplorer
+    from trtkit.teach.exercises import exercise
+    from trtkit.teach.plugin_explorer import PluginExplorer
+
+__all__ = ["DigitExplorer", "PluginExplorer", "exercise", "load_ipython_extension"]
+_HOMES = {"DigitExplorer": "digit_explorer", "PluginExplorer": "plugin_explorer", "exercise": "exercises"}
+
+
+def __getattr__(name: str) -> Any:
+    """Widgets are slow to import, and `trtkit.check` needs none."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'trtkit.teach' has no attribute {name!r}")
+    return getattr(import_module(f"trtkit.teach.{_HOMES[name]}"), name)

@@ -1,0 +1,149 @@
+"""Pick, draw or upload a digit, and watch it go through the network."""
+
+import base64
+import html
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import ipywidgets as widgets
+import numpy as np
+import traitlets
+
+from trtkit import mnist
+from trtkit.engine import build
+from trtkit.errors import TrtkitError
+from trtkit.teach.digit_view import DigitView
+from trtkit.teach.plots import Picture
+
+BATCHES = [1, 5]
+
+
+class DrawingPad(anywidget.AnyWidget):
+    _esm = Path(__file__).with_name("pad.js").read_text()
+    png = traitlets.Unicode().tag(sync=True)  # in base64; empty when the pad is clear
+
+
+class DigitExplorer(widgets.VBox):
+    """`probabilities` holds the latest answer, or None after an error."""
+
+    def __init__(self, digit: int = 7, backend: str = "auto") -> None:
+        first, (self._images, self._labels) = mnist.sample_digit(digit), mnist.test_set()
+        # Staged, because a single plan keeps its feature maps to itself.
+        self._engines = {
+            name: build(mnist.model(name), BATCHES, backend, staged=True) for name in mnist.PRECISIONS
+        }
+        for engine in self._engines.values():  # now, so that no click waits for buffers
+            for profile in range(len(BATCHES)):
+                mnist.classify(engine, first, profile)
+        self._view, self._lock = DigitView(), threading.RLock()  # callbacks may come on another thread
+        self._source: tuple[str, Callable[[], np.ndarray] | None] = (f"sample {digit}", lambda: first)
+        self.probabilities: np.ndarray | None = None
+
+        narrow = {"width": "198px"}
+        self.buttons = [
+            widgets.Button(description=str(n), layout={"width": "36px", "padding": "0"}) for n in range(10)
+        ]
+        self.index = widgets.BoundedIntText(
+            0, min=0, max=len(self._images) - 1, description="Test image", layout=narrow
+        )
+        self.pad, self.clear = DrawingPad(), widgets.Button(description="Clear the pad", layout=narrow)
+        self.upload = widgets.FileUpload(description="Upload", layout=narrow)
+        self.precision = widgets.Dropdown(options=mnist.PRECISIONS, description="Precision", layout=narrow)
+        profiles = [(f"{n}: batch {batch}", n) for n, batch in enumerate(BATCHES)]
+        self.profile = widgets.Dropdown(options=profiles, description="Profile", layout=narrow)
+        self.status = widgets.HTML(layout={"min_height": "60px"}).add_class("trtkit-status")
+        self.picture = widgets.Image(
+            format="png", width=720, height=504, layout={"object_fit": "contain", "object_position": "top"}
+        )
+
+        for button in self.buttons:
+            button.on_click(self._on_sample)
+        self.index.observe(self._on_test_image, "value")
+        self.pad.observe(self._on_drawing, "png")
+        self.clear.on_click(lambda _: setattr(self.pad, "png", ""))
+        self.upload.observe(self._on_upload, "value")
+        for choice in (self.precision, self.profile):
+            choice.observe(lambda _: self._show(*self._source), "value")
+
+        rows = [
+            widgets.HBox(self.buttons[:5]),
+            widgets.HBox(self.buttons[5:]),
+            self.index,
+            widgets.Label("Or draw a digit:"),
+        ]
+        controls = widgets.VBox(
+            [*rows, self.pad, self.clear, self.upload, self.precision, self.profile],
+            layout={"flex": "0 0 215px"},
+        )
+        super().__init__([self.status, widgets.HBox([controls, self.picture])])
+        self._show(*self._source)
+
+    def still(self) -> Picture:
+        """What is on show now, for readers with no running notebook."""
+        print(self._summary)
+        return Picture(self._summary, bytes(self.picture.value))
+
+    def __repr__(self) -> str:
+        return "DigitExplorer (run this cell to use it)"
+
+    def _on_sample(self, button: Any) -> None:
+        self._show(f"sample {button.description}", lambda: mnist.sample_digit(int(button.description)))
+
+    def _on_test_image(self, change: Any) -> None:
+        self._show(
+            f"test image {change.new}, labelled {self._labels[change.new]}",
+            lambda: self._images[change.new, 0],
+        )
+
+    def _on_drawing(self, change: Any) -> None:
+        if change.new:
+            self._show(
+                "your drawing", lambda: mnist.read_digit(base64.b64decode(change.new), name="The drawing")
+            )
+        else:
+            self._show("", None)
+
+    def _on_upload(self, change: Any) -> None:
+        for file in change.new[-1:]:
+            self._show(
+                file["name"], lambda file=file: mnist.read_digit(bytes(file["content"]), name=file["name"])
+            )  # type: ignore[misc]
+
+    def _show(self, name: str, read: Callable[[], np.ndarray] | None) -> None:
+        with self._lock:
+            self._source, self.probabilities, png = (name, read), None, None
+            headline, detail = "Pick, draw or upload a digit.", ""
+            if read:
+                try:
+                    image = read()
+                    self._source = (name, lambda: image)  # a change of precision need not decode it again
+                    headline, detail, png = self._classify(name, image)
+                except TrtkitError as error:
+                    headline, detail = "Error", str(error)
+            self._summary = f"{headline}  {detail}"
+            self.picture.value = png or self._view.blank()
+            # Escaped and inside <code>, so that a file's name is neither markup nor mathematics.
+            self.status.value = (
+                f'<b style="font-size:1.3em">{headline}</b><br><code>{html.escape(detail)}</code>'
+            )
+
+    def _classify(self, name: str, image: np.ndarray) -> tuple[str, str, bytes]:
+        engine, profile = self._engines[self.precision.value], self.profile.value
+        batch = np.resize(image, (BATCHES[profile], 1, 28, 28))
+        start = time.perf_counter()
+        logits = engine(batch, profile=profile)
+        milliseconds = (time.perf_counter() - start) * 1000
+
+        tensors = engine.tensors(batch, profile=profile)
+        pools = [stage for stage in engine.program.stages if stage.layers is None]
+        maps = [tensors[tensor][0] for stage in pools for tensor in stage.inputs + stage.outputs]
+        self.probabilities = probabilities = mnist.softmax(logits[0])
+        headline = f"Read as {probabilities.argmax()}, with probability {probabilities.max():.3f}"
+        detail = (
+            f"{name}; {self.precision.value}, batch {len(batch)}; {milliseconds:.2f} ms on {engine.ran_on}"
+        )
+        return headline, detail, self._view.png(image, probabilities, maps)

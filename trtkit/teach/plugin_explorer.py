@@ -1,0 +1,117 @@
+"""Move a plugin's fields, point at an output cell, and see the inputs behind it."""
+
+import dataclasses
+import html
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import ipywidgets as widgets
+import numpy as np
+import traitlets
+from matplotlib.patches import Rectangle
+
+from trtkit.errors import InputError, TrtkitError
+from trtkit.plugin import Plugin
+from trtkit.plugins import MaxPool
+from trtkit.teach.plots import RED, Picture, draw_grid, new_figure, picture
+
+
+class Cells(anywidget.AnyWidget):
+    _esm = Path(__file__).with_name("cells.js").read_text()
+    _css = """
+    .trtkit-cells { border-collapse: collapse; font: 12px monospace; }
+    .trtkit-cells th { font-weight: normal; opacity: 0.65; padding: 0 4px; }
+    .trtkit-cells td { border: 1px solid #888; min-width: 26px; height: 24px; text-align: center; cursor: default; }
+    .trtkit-cells td.marked { background: #e69f00; color: black; font-weight: bold; }
+    """
+    cells = traitlets.Dict().tag(sync=True)
+
+
+class PluginExplorer(widgets.VBox):
+    """For a plugin with one NCHW input and one output. Number and flag fields get a control each."""
+
+    def __init__(self, plugin: Plugin | None = None, shape: tuple[int, int] = (6, 8)) -> None:
+        self.plugin = plugin = MaxPool() if plugin is None else plugin
+        if not isinstance(plugin, Plugin) or (plugin.num_inputs, plugin.num_outputs) != (1, 1):
+            raise InputError(f"The explorer needs a plugin with one input and one output, not {plugin!r}.")
+        self.input = np.random.default_rng(0).integers(-9, 50, (1, 1, *shape)).astype(plugin.dtypes[0])
+        self.controls = {
+            name: _controls(name, getattr(plugin, name))
+            for name, field in plugin.fields.items()
+            if field.kind in (int, float, bool)
+        }
+        self.status, self.grids = widgets.HTML(), Cells()
+        for control in (control for row in self.controls.values() for control in row):
+            control.observe(self._update, "value")
+        super().__init__([*map(widgets.HBox, self.controls.values()), self.status, self.grids])
+        self._update()
+
+    def _update(self, _: Any = None) -> None:
+        values = {
+            name: tuple(control.value for control in row)
+            if self.plugin.fields[name].is_tuple
+            else row[0].value
+            for name, row in self.controls.items()
+        }
+        try:
+            self.plugin = dataclasses.replace(self.plugin, **values)  # type: ignore[type-var]
+            y = self.plugin(self.input)
+            text = f"{self.plugin} on {y.ran_on}"
+            self.grids.cells = {"input": _texts(self.input), "output": _texts(y), "behind": self._behind()}
+        except TrtkitError as error:
+            text, self.grids.cells = str(error), {}
+        self.status.value = f"<code>{html.escape(text)}</code>"
+
+    def _behind(self) -> list[list[int]]:
+        """Found by experiment: give each input in turn an extreme value, and see which outputs change."""
+        base = self.plugin.reference(self.input).ravel()
+        changes = np.zeros((base.size, self.input.size), bool)
+        for cell in range(self.input.size):
+            for extreme in (120, -120):
+                probe = self.input.copy()
+                probe.flat[cell] = extreme
+                changes[:, cell] |= self.plugin.reference(probe).ravel() != base
+        return [np.flatnonzero(row).tolist() for row in changes]
+
+    def still(self, row: int = 0, column: int = 0) -> Picture:
+        """One output cell and its inputs, for readers with no running notebook."""
+        result = self.plugin(self.input)
+        x, y = _plane(self.input), _plane(result)
+        if not (0 <= row < y.shape[0] and 0 <= column < y.shape[1]):
+            raise InputError(f"The output is {y.shape}, so it has no cell ({row}, {column}).")
+        figure = new_figure(8, 3.4)
+        marked = (
+            [divmod(cell, x.shape[1]) for cell in self._behind()[row * y.shape[1] + column]],
+            [(row, column)],
+        )
+        for axes, values, title, cells in zip(
+            figure.subplots(1, 2), (x, y), ("input", "output"), marked, strict=True
+        ):
+            draw_grid(axes, values, title, vmin=x.min(), vmax=x.max())
+            for r, c in cells:
+                axes.add_patch(Rectangle((c - 0.5, r - 0.5), 1, 1, fill=False, color=RED, lw=3))
+        figure.suptitle(f"{self.plugin}\non {result.ran_on}", fontsize=9)
+        return picture(figure, f"The inputs behind output ({row}, {column})")
+
+    def __repr__(self) -> str:
+        return "PluginExplorer (run this cell to use it)"
+
+
+def _controls(name: str, value: Any) -> list[Any]:
+    if isinstance(value, tuple):
+        return [_controls(f"{name}[{axis}]", item)[0] for axis, item in enumerate(value)]
+    options = {"description": name, "style": {"description_width": "110px"}}
+    if isinstance(value, bool):
+        return [widgets.Checkbox(value, **options)]
+    if isinstance(value, int):
+        return [widgets.IntSlider(value, min=min(0, value), max=max(4, value), **options)]
+    return [widgets.FloatSlider(value, min=min(0, value), max=max(3, value), step=0.05, **options)]
+
+
+def _plane(values: np.ndarray) -> np.ndarray:
+    return np.asarray(values).reshape(int(np.prod(values.shape[:-1])), values.shape[-1])
+
+
+def _texts(values: np.ndarray) -> list[list[str]]:
+    return [[f"{value:.3g}" for value in row] for row in _plane(values).tolist()]
