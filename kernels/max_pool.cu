@@ -22,7 +22,8 @@ __global__ void max_pool(const T* x, T* y, long long count,
     for (long long row = top; row < bottom; row++)
         for (long long column = left; column < right; column++) {
             T value = image[row * width + column];
-            best = value > best || value != value ? value : best;  // only NaN differs from itself
+            best = value > best ? value : best;
+            if (value != value) best = value;  // only NaN differs from itself
         }
     y[i] = best;
 }

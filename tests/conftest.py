@@ -21,6 +21,12 @@ def pytest_runtest_setup(item):
         pytest.skip(f"needs a GPU: {why_no_gpu()}")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """With a GPU, -n auto runs the tests one at a time: one of them counts the card's free memory."""
+    return None if why_no_gpu() else 0
+
+
 def on_gpu(*values):
     return [pytest.param(value, marks=pytest.mark.gpu) for value in values]
 

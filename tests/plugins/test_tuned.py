@@ -159,6 +159,9 @@ def test_clean_under_compute_sanitizer(tool, tests):
         "-q",
     ]
     command += [__file__, "-m", "gpu and not slow", "-k", tests]
+    command.insert(
+        1, "--report-api-errors=no"
+    )  # cuda-bindings asks the driver for functions that it may lack
     env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST")}
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, env=env)
     assert done.returncode == 0 and " passed" in done.stdout, done.stdout[-3000:]

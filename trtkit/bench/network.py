@@ -30,7 +30,11 @@ def measure(case: str) -> Row:
     count, fused = int(case.rpartition("-")[2]), "fused" in case
     x = mnist.test_set()[0][:count]
     plain = mnist.model(plugins=False)
-    session = onnxruntime.InferenceSession(plain.SerializeToString(), providers=["CPUExecutionProvider"])
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # or it would spin through our turn
+    session = onnxruntime.InferenceSession(
+        plain.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
     expected = session.run(None, {"image": x})[0]
 
     def distance(who: str, logits: np.ndarray) -> float:

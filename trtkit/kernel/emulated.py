@@ -64,7 +64,8 @@ _DYNAMIC_SHARED = re.compile(r"extern\s+__shared__\s+(?:__align__\(.*?\)\s+)?([^
 
 def find_compiler() -> str | None:
     """$CXX if that is set, else the usual names. The headers need POSIX, so Windows needs WSL."""
-    names = [os.environ["CXX"]] if os.environ.get("CXX") else ["c++", "g++", "clang++"]
+    chosen = [word for word in os.environ.get("CXX", "").split() if not word.startswith("-")]
+    names = chosen[-1:] or ["c++", "g++", "clang++"]  # the last word, as in "ccache g++"
     found = next(filter(None, map(shutil.which, names)), None) if os.name == "posix" else None
     if found and platform.system() == "Darwin" and found.startswith("/usr/bin/"):
         # Without the command-line tools these are placeholders that open an installer.

@@ -49,13 +49,14 @@ def new_figure(width: float, height: float) -> Figure:
 
 def picture(figure: Figure, description: str) -> Picture:
     file = io.BytesIO()
-    figure.savefig(file, format="png", metadata={"Software": None})
+    figure.savefig(file, format="png", bbox_inches="tight", metadata={"Software": None})
     return Picture(description, file.getvalue())
 
 
 def draw_grid(axes: Any, values: np.ndarray, title: str, **colours: Any) -> Any:
     """A heat map, with the numbers written in where they fit."""
-    image = axes.imshow(values, **{"cmap": "cividis", "interpolation": "nearest", **colours})
+    aspect = "auto" if max(values.shape) > 10 * min(values.shape) else "equal"
+    image = axes.imshow(values, aspect=aspect, **{"cmap": "cividis", "interpolation": "nearest", **colours})
     axes.set(xlabel="column", ylabel="row")
     axes.set_title(title, fontsize=10, parse_math=False)
     for axis in (axes.xaxis, axes.yaxis):
@@ -95,7 +96,13 @@ def comparison(expected: np.ndarray, actual: np.ndarray) -> Picture:
     )
     figure = new_figure(9, 2.7)
     left, middle, right = figure.subplots(1, 3)
-    draw_grid(left, expected[plane], f"expected (plane {plane})", vmin=-reach, vmax=reach)
+    draw_grid(
+        left,
+        expected[plane],
+        f"expected, plane {plane}" if len(expected) > 1 else "expected",
+        vmin=-reach,
+        vmax=reach,
+    )
     draw_grid(middle, actual[plane], "actual", vmin=-reach, vmax=reach)
     draw_grid(right, difference[plane], "difference", cmap="RdBu", vmin=-gap, vmax=gap)
     return picture(figure, "Expected output, actual output and their difference")

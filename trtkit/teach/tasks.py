@@ -93,8 +93,8 @@ TASKS: dict[str, KernelTask | FunctionTask | PluginTask] = {
         softmax, [(np.float32([[1, 2, 3], [0, 0, 0]]),), (np.float32([[1000, 999], [-1000, -1001]]),)]
     ),
     "quantize": KernelTask(
-        lambda x: np.clip(np.rint(x * 16), -128, 127).astype(np.int8),
-        lambda x, y: Launch("quantize", x, y, x.size, 1 / 16, threads=x.size),
+        lambda x: np.clip(np.rint(x / np.float32(0.07)), -128, 127).astype(np.int8),
+        lambda x, y: Launch("quantize", x, y, x.size, 0.07, threads=x.size),
         [(8,), (1000,)],
     ),
     "int8_scale": FunctionTask(

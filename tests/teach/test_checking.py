@@ -1,0 +1,183 @@
+"""Each named mistake has a wrong answer that gets its diagnosis, and none of them kills this process."""
+
+import numpy as np
+import pytest
+
+import trtkit
+from tests.support import EVERYTHING, SumAndDifference
+from trtkit import Launch, Plugin
+from trtkit.errors import InputError
+from trtkit.plugins import BatchTile, MaxPool, ResizeNearest
+from trtkit.teach import exercise
+
+POOL = """
+__global__ void pool(const float* x, float* y, int height, int width) {
+    int column = blockIdx.x * blockDim.x + threadIdx.x, row = blockIdx.y * blockDim.y + threadIdx.y;
+    if (row >= height / 2 || column >= width / 2) return;
+    float best = -INFINITY;
+    for (int r = 2 * row; r < 2 * row + 2; r++)
+        for (int c = 2 * column; c < 2 * column + 2; c++) best = fmaxf(best, x[r * width + c]);
+    y[row * (width / 2) + column] = best;
+}"""
+GUARD = "if (row >= height / 2 || column >= width / 2) return;"
+STORE = "y[row * (width / 2) + column] = best;"
+
+
+@pytest.mark.parametrize(
+    "plugin",
+    [MaxPool((3, 3), (2, 2), (1, 1)), ResizeNearest(1.5), BatchTile(), SumAndDifference(), EVERYTHING],
+    ids=str,
+)
+def test_right_plugins_pass(plugin, device):
+    verdict = trtkit.check(plugin)
+    assert verdict and verdict.mistake is None and "<img" in verdict._repr_html_()
+    assert device == "cpu" or "GPU" in verdict.message
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "mistake", "detail"),
+    [
+        ("-INFINITY", "0", "a maximum started at zero", "is 0 and should be -"),
+        (GUARD, "", "a missing bounds guard", "of block (0, 0, 0) touched element"),
+        ("column >= width / 2", "column > width / 2", "a missing bounds guard", "out of bounds"),
+        ("r * width + c", "r * height + c", "height and width swapped", "Square inputs are right"),
+        (
+            "int height, int width",
+            "int width, int height",
+            "height and width swapped",
+            "Square inputs are right",
+        ),
+        ("row * (width / 2)", "row * (height / 2)", "height and width swapped", "Square inputs are right"),
+        (STORE, "", "outputs never written", "4 of 4 outputs"),
+        (STORE, "if (row) " + STORE, "outputs never written", "2 of 4 outputs"),
+        ("] = best", "] += best", "an output read before it is written", "junk"),
+        ("] = best", "] = best + 1", "wrong values", "should be"),
+        (
+            "r * width + c",
+            "r * width + c - 1",
+            "an index out of bounds",
+            "thread (0, 0, 0) of block (0, 0, 0) touched element -1 of `x`",
+        ),
+        (
+            STORE,
+            "y[row * (width / 2) + column + 1] = best;",
+            "an index out of bounds",
+            "thread (1, 1, 0) of block (0, 0, 0) touched element 4 of `y`",
+        ),
+        (STORE, "y[1LL << 42] = 0;", "an index out of bounds", "far from any tensor"),
+        (STORE, "((float*)x)[3] = best;", "the kernel did not finish", "element 3 of `x`, which is an input"),
+        (STORE, "y[width / row] = best;", "the kernel did not finish", "by zero"),
+        (
+            STORE,
+            "__shared__ float s[2]; s[width] = best; __syncthreads(); y[0] = s[0];",
+            "the kernel did not finish",
+            "shared array",
+        ),
+        (
+            STORE,
+            "extern __shared__ float s[]; s[row] = best;" + STORE,
+            "the kernel did not finish",
+            "shared=0",
+        ),
+        ("] = best;", "] = bset;", "the kernel does not compile", "line 8"),
+        ("void pool", "void other", "the plugin's parts do not fit together", "no kernel called 'pool'"),
+        (STORE, "__syncwarp();", "the kernel cannot be checked here", "__syncwarp"),
+    ],
+)
+def test_wrong_kernels_get_their_diagnosis(right, wrong, mistake, detail):
+    assert right in POOL
+    verdict = exercise("pool", POOL.replace(right, wrong))
+    assert not verdict and verdict.mistake == mistake and detail in verdict.message, verdict
+    assert mistake.replace("'", "&#x27;") in verdict._repr_html_()
+
+
+def test_an_endless_loop_is_stopped():
+    class Endless(MaxPool):
+        source = "__global__ void spin(volatile float* y) { while (threadIdx.x == 3) y[0] = 1; }"
+
+        def launch(self, x, y):
+            return Launch("spin", y, grid=1)
+
+    Endless.dtypes = (np.float32,)
+    assert (
+        "thread (3, 0, 0) of block (0, 0, 0) was still running after 1 s"
+        in trtkit.check(Endless(), seconds=1).message
+    )
+
+
+def test_mistakes_in_the_python_parts():
+    class Forgetful(MaxPool):
+        def fields_to_serialize(self):
+            return {"kernel_shape": self.kernel_shape}
+
+    class Transposed(ResizeNearest):
+        def output_shape(self, x):
+            return (*x[:2], 2 * x[3], 2 * x[2])
+
+        def reference(self, x):
+            return ResizeNearest().reference(x)
+
+    class Unannotated(MaxPool):
+        low = high = 0
+
+    assert (
+        trtkit.check(Forgetful()).mistake
+        == exercise("clip_fields", Unannotated).mistake
+        == "a field not serialized"
+    )
+    assert trtkit.check(Transposed()).mistake == "height and width swapped"
+    assert "Pass shapes=" in trtkit.check(MaxPool((99, 99))).message
+    assert trtkit.check(MaxPool((99, 99)), [(1, 1, 99, 100)])
+    with pytest.raises(InputError, match="with its brackets"):
+        trtkit.check(MaxPool)
+
+
+def test_a_sum_in_float16_is_caught():
+    source = """template <typename T> __global__ void row_mean(const T* x, T* y, int height, int width) {
+        if (threadIdx.x >= height) return;
+        T sum = 0;
+        for (int i = 0; i < width; i++) sum += x[threadIdx.x * width + i];
+        y[threadIdx.x] = (float)sum / width;
+    }"""
+    assert exercise("row_mean", source).mistake == "precision lost in a narrow type"
+
+
+@pytest.mark.gpu
+def test_a_race_shows_only_on_the_gpu():
+    class Racy(Plugin):
+        source = """__global__ void total(const float* x, volatile float* y, int n) {
+            if (threadIdx.x == 0) y[0] = 0;
+            if (threadIdx.x < n) y[0] = y[0] + x[threadIdx.x];
+        }"""
+
+        def output_shape(self, x):
+            return (1,)
+
+        def launch(self, x, y):
+            return Launch("total", x, y, x.size, grid=1)
+
+        def reference(self, x):
+            return x.sum(keepdims=True)
+
+    assert trtkit.check(Racy(), [(200,)]).mistake == "a race between threads"
+
+
+@pytest.mark.parametrize(
+    ("name", "answer", "mistake"),
+    [
+        ("crop_shape", lambda x, b: (*x[:2], x[3] - 2 * b, x[2] - 2 * b), "height and width swapped"),
+        ("crop_shape", lambda x, b: (*x[:2], x[2] - b, x[3] - b), "a wrong shape rule"),
+        ("softmax", lambda x: np.exp(x) / np.exp(x).sum(1, keepdims=True), "an overflow"),
+        ("int8_scale", lambda x: x.max() / 127, "a wrong result"),
+        ("trust", lambda active, nodes, gap: bool(active and nodes and not gap > 0.02), "a wrong result"),
+        ("top_two", lambda p: None, "a missing return"),
+        ("top_two", lambda p: 1 / 0, "your code raised ZeroDivisionError"),
+    ],
+)
+def test_wrong_functions(name, answer, mistake):
+    assert exercise(name, answer).mistake == mistake
+
+
+def test_a_todo_left_beside_an_answer_is_still_checked():
+    assert exercise("pool", "// TODO" + POOL)
+    assert exercise("pool", POOL.replace(STORE, "// TODO")).status == "To do"

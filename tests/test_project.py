@@ -1,0 +1,99 @@
+"""The manual's code, the layering, and installing."""
+
+import ast
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT, python
+
+LAYERS = ["errors", "files", "onnx_file", "result", "kernel", "plugin", "plugins", "engine", "quicktest", "mnist", "doctor", "bench", "teach", "cli", "__main__"]
+
+
+@pytest.mark.parametrize(("page", "printed"), [("README.md", "99.4% on "), ("docs/writing-a-plugin.md", "")])
+def test_the_manuals_code_runs(page, printed, tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert blocks and printed in python("\n".join(blocks), cwd=tmp_path).stdout
+
+
+def test_the_manuals_links_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_imports_point_down():
+    for path in (ROOT / "trtkit").rglob("*.py"):
+        own = path.relative_to(ROOT / "trtkit").with_suffix("").parts[0]
+        allowed = (
+            LAYERS[:4] + [own]
+            if own == "quicktest"
+            else LAYERS[: LAYERS.index(own) + 1]
+            if own in LAYERS
+            else LAYERS
+        )
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom):
+                names = [f"{node.module}.{alias.name}" for alias in node.names]
+            else:
+                names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            for name in names:
+                assert not name.startswith("trtkit.") or name.split(".")[1] in allowed, (
+                    f"{path.name} imports {name}"
+                )
+
+
+def test_importing_is_light():
+    loaded = python("import sys, trtkit.cli; print(*sys.modules)").stdout.split()
+    assert not {"numpy", "onnx", "onnxruntime", "matplotlib", "pycuda"}.intersection(loaded)
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git checkout")
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_an_install_works_read_only_and_from_anywhere(way, tmp_path):
+    """The package goes into a folder of its own, and borrows this environment's dependencies."""
+    site, elsewhere, pip = tmp_path / "site", tmp_path / "elsewhere", (sys.executable, "-m", "pip")
+    source = f"git+{ROOT.as_uri()}"
+    if way == "wheel":
+        run(*pip, "wheel", "--no-deps", "-w", tmp_path, ROOT)
+        (source,) = tmp_path.glob("*.whl")
+    run(*pip, "install", "--no-deps", "--target", site, source)
+    files = {path: path.stat().st_mtime_ns for path in site.rglob("*")}
+    for path in files:
+        path.chmod(path.stat().st_mode & ~0o222)
+    elsewhere.mkdir()
+    env = os.environ | {"PYTHONPATH": str(site), "TRTKIT_CACHE": str(tmp_path / "cache")}
+
+    def installed(*arguments):
+        return run(sys.executable, *arguments, cwd=elsewhere, env=env)
+
+    try:
+        where = installed(
+            "-c",
+            "import trtkit.teach as t, trtkit.files as f; t.DigitExplorer(); t.PluginExplorer(); print(f.bundled('data'))",
+        )
+        assert where.startswith(str(site))
+        assert "PASSED" in installed(site / "bin/trtkit", "infer")
+        assert "1x3x32x32" in installed("-m", "trtkit", "quicktest")
+        assert "copied 20 files" in installed("-m", "trtkit", "lab", "--copy-only")
+        assert (elsewhere / "trtkit-course/00_tour.ipynb").stat().st_mode & 0o200
+        assert files == {
+            path: path.stat().st_mtime_ns for path in site.rglob("*")
+        }  # root ignores permissions
+        needs = re.findall(r"Requires-Dist: ([^;\n]+)\n", next(site.glob("*.dist-info/METADATA")).read_text())
+        assert needs and not any(re.search("cuda|tensorrt|nvidia|torch", need) for need in needs)
+    finally:
+        for path in files:
+            path.chmod(0o700)
+        shutil.rmtree(site)
