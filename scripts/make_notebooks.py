@@ -37,9 +37,7 @@ def notebook(lesson: Path, *, solved: bool) -> Any:
         cells.append(new(complete if solved else SOLUTION.sub(stub, cell.source).rstrip()))
         if answer:  # this cell checks the one before it, so the folded solution comes next
             cells.append(
-                nbformat.v4.new_markdown_cell(
-                    f"<details><summary>Solution</summary>\n\n{answer}\n\n</details>"
-                )
+                nbformat.v4.new_markdown_cell(f"<details><summary>Solution</summary>\n\n{answer}\n\n</details>")
             )
         language = "cpp" if cell.source.startswith("%%cuda") else "python"
         answer = f"```{language}\n{complete}\n```" if SOLUTION.search(cell.source) and not solved else None
@@ -50,7 +48,7 @@ def notebook(lesson: Path, *, solved: bool) -> Any:
 
 def execute(book: Any) -> Any:
     with tempfile.TemporaryDirectory() as folder:
-        options = {"record_timing": False, "store_widget_state": False, "coalesce_streams": True}
+        options: dict[str, Any] = {"record_timing": False, "store_widget_state": False, "coalesce_streams": True}
         return nbclient.execute(book, cwd=folder, timeout=600, **options)
 
 

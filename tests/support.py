@@ -31,9 +31,7 @@ def command(*arguments, **options):
 
 
 def onnx_runtime(model, **inputs):
-    return onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"]).run(
-        None, inputs
-    )
+    return onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"]).run(None, inputs)
 
 
 def noise(rng, shape, dtype=np.float32):

@@ -31,9 +31,7 @@ def test_every_task_is_an_exercise_with_a_hint():
 def test_committed_notebooks_match_their_source_and_have_outputs(lesson, solved):
     path = path_of(lesson, solved)
     book, fresh = nbformat.read(path, 4), make_notebooks.notebook(lesson, solved=solved)
-    assert [cell.source for cell in book.cells] == [cell.source for cell in fresh.cells], (
-        "run `make notebooks`"
-    )
+    assert [cell.source for cell in book.cells] == [cell.source for cell in fresh.cells], "run `make notebooks`"
     assert all(cell.execution_count for cell in book.cells if cell.cell_type == "code")
     assert path.stat().st_size < 500_000 and not re.search(r"site-packages|/tmp/|/home/", path.read_text())
 
@@ -44,12 +42,8 @@ def test_notebooks_run(lesson, solved):
     book = make_notebooks.execute(nbformat.read(path_of(lesson, solved), 4))
     cells = [cell for cell in book.cells if cell.cell_type == "code"]
     verdicts = [cell.outputs[-1].data["text/plain"] for cell in cells if 'exercise("' in cell.source]
-    assert verdicts and all(verdict.startswith("Passed." if solved else "To do.") for verdict in verdicts), (
-        verdicts
-    )
+    assert verdicts and all(verdict.startswith("Passed." if solved else "To do.") for verdict in verdicts), verdicts
     printed = "".join(output.get("text", "") for cell in cells for output in cell.outputs)
     assert "Traceback" not in printed and ", line " not in printed
-    for promise in {"03": ["A new process read 4"], "09": ["The volume is 1.0"] * solved}.get(
-        lesson.name[:2], []
-    ):
+    for promise in {"03": ["A new process read 4"], "09": ["The volume is 1.0"] * solved}.get(lesson.name[:2], []):
         assert promise in printed

@@ -11,7 +11,8 @@ import pytest
 
 from tests.support import ROOT, python
 
-LAYERS = ["errors", "files", "onnx_file", "result", "kernel", "plugin", "plugins", "engine", "quicktest", "mnist", "doctor", "bench", "teach", "cli", "__main__"]
+LAYERS = ["errors", "files", "onnx_file", "result", "kernel", "plugin", "plugins", "engine", "quicktest", "mnist"]
+LAYERS += ["doctor", "bench", "teach", "cli", "__main__"]
 
 
 @pytest.mark.parametrize(("page", "printed"), [("README.md", "99.4% on "), ("docs/writing-a-plugin.md", "")])
@@ -30,11 +31,7 @@ def test_imports_point_down():
     for path in (ROOT / "trtkit").rglob("*.py"):
         own = path.relative_to(ROOT / "trtkit").with_suffix("").parts[0]
         allowed = (
-            LAYERS[:4] + [own]
-            if own == "quicktest"
-            else LAYERS[: LAYERS.index(own) + 1]
-            if own in LAYERS
-            else LAYERS
+            [*LAYERS[:4], own] if own == "quicktest" else LAYERS[: LAYERS.index(own) + 1] if own in LAYERS else LAYERS
         )
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom):
@@ -42,9 +39,7 @@ def test_imports_point_down():
             else:
                 names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             for name in names:
-                assert not name.startswith("trtkit.") or name.split(".")[1] in allowed, (
-                    f"{path.name} imports {name}"
-                )
+                assert not name.startswith("trtkit.") or name.split(".")[1] in allowed, f"{path.name} imports {name}"
 
 
 def test_importing_is_light():
@@ -81,16 +76,14 @@ def test_an_install_works_read_only_and_from_anywhere(way, tmp_path):
     try:
         where = installed(
             "-c",
-            "import trtkit.teach as t, trtkit.files as f; t.DigitExplorer(); t.PluginExplorer(); print(f.bundled('data'))",
+            "import trtkit.teach as t; t.DigitExplorer(); t.PluginExplorer(); print(t.__file__)",
         )
         assert where.startswith(str(site))
         assert "PASSED" in installed(site / "bin/trtkit", "infer")
         assert "1x3x32x32" in installed("-m", "trtkit", "quicktest")
         assert "copied 20 files" in installed("-m", "trtkit", "lab", "--copy-only")
         assert (elsewhere / "trtkit-course/00_tour.ipynb").stat().st_mode & 0o200
-        assert files == {
-            path: path.stat().st_mtime_ns for path in site.rglob("*")
-        }  # root ignores permissions
+        assert files == {path: path.stat().st_mtime_ns for path in site.rglob("*")}  # root ignores permissions
         needs = re.findall(r"Requires-Dist: ([^;\n]+)\n", next(site.glob("*.dist-info/METADATA")).read_text())
         assert needs and not any(re.search("cuda|tensorrt|nvidia|torch", need) for need in needs)
     finally:

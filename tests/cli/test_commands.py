@@ -51,9 +51,7 @@ def test_build_inspect_and_infer(tmp_path):
 def test_wrong_or_unsure_answers_exit_1(factor, tmp_path):
     model = mnist.model()
     dense = next(weight for weight in model.graph.initializer if weight.name == "dense.weight")
-    dense.CopyFrom(
-        onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(dense) * np.float32(factor), dense.name)
-    )
+    dense.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(dense) * np.float32(factor), dense.name))
     trtkit.build(model, [1, 5], "cpu").save(tmp_path / "e")
     done = command("infer", "--loadEngine", tmp_path / "e", "--seed=0", "--backend=cpu")
     assert done.returncode == 1 and "FAILED" in done.stdout
@@ -65,8 +63,7 @@ def test_building_your_own_model_and_plugins(tmp_path):
     arguments = ("build", "m.onnx", "--saveEngine=e", "--profile=x0:1x1x4x4", "--backend=cpu")
     assert command(*arguments, cwd=tmp_path).returncode == 2
     assert (
-        report(*arguments, "--plugins=mine.py", cwd=tmp_path)["stages"][0]["plugins"][0]["fields"]["text"]
-        == "größe 数"
+        report(*arguments, "--plugins=mine.py", cwd=tmp_path)["stages"][0]["plugins"][0]["fields"]["text"] == "größe 数"
     )
 
 
@@ -130,10 +127,7 @@ def test_doctor_proves_the_backend_and_survives_a_crashing_library(device, tmp_p
     (tmp_path / "anywidget.py").write_text("import os; os.abort()")
     env = {"PYTHONPATH": f"{tmp_path}:{os.environ.get('PYTHONPATH', '')}"}
     findings = {finding["name"]: finding for finding in report("doctor", env=env)["findings"]}
-    assert (
-        findings["Widgets"]["detail"].startswith("crashed")
-        or "jupyterlab is not" in findings["Widgets"]["detail"]
-    )
+    assert findings["Widgets"]["detail"].startswith("crashed") or "jupyterlab is not" in findings["Widgets"]["detail"]
     assert "a compiled kernel gave the right answer" in findings["Backend"]["detail"]
     assert findings["PyCUDA"]["ok"] or device == "cpu"
     assert all(finding["ok"] or finding["fix"] for finding in findings.values())

@@ -144,9 +144,7 @@ def test_the_first_run_check_catches_a_mismatch_and_names_the_way_out(build):
 
     wrong = build(model, [1])
     define_add(2)
-    wrong.first_run_check = lambda *run: compare_with_cpu(
-        lambda profiles: trtkit.build(model, profiles, "cpu"), *run
-    )
+    wrong.first_run_check = lambda *run: compare_with_cpu(lambda profiles: trtkit.build(model, profiles, "cpu"), *run)
     for _ in range(2):
         with pytest.raises(PluginError, match=r"differs from the CPU.*staged=True"):
             wrong(X)
@@ -211,7 +209,8 @@ def test_pytorch_shares_the_gpu(gpu_backend, first):
     early = {first == "torch"} and torch.ones(4, device="cuda")
     engine = trtkit.build(mnist.model(), [1], {gpu_backend!r})
     for digit in (3, 4):
-        print(engine(mnist.sample_digit(digit)[None, None]).argmax(), (torch.ones(4, device="cuda") + early).sum().item())
+        answer = engine(mnist.sample_digit(digit)[None, None]).argmax()
+        print(answer, (torch.ones(4, device="cuda") + early).sum().item())
     """)
     total = 8.0 if first == "torch" else 4.0
     assert done.stdout == f"3 {total}\n4 {total}\n"

@@ -20,9 +20,7 @@ from trtkit.plugins import MaxPool
 pytestmark = pytest.mark.filterwarnings("ignore:The engine is built")
 FORMAT_1 = ROOT / "tests/fixtures/format1.engine"  # never regenerate it: every release has to open it
 X = np.arange(16, dtype=np.float32).reshape(1, 1, 4, 4)
-Y = [
-    [[[0, 0, -2, -2], [0, 0, -2, -2], [-8, -8, -10, -10], [-8, -8, -10, -10]]]
-]  # of Neg, MaxPool, ResizeNearest
+Y = [[[[0, 0, -2, -2], [0, 0, -2, -2], [-8, -8, -10, -10], [-8, -8, -10, -10]]]]  # of Neg, MaxPool, ResizeNearest
 MODEL = make_model([make_node("Neg", ["x"], ["a"]), plugin_node(MaxPool(), ["a"], ["y"])], {"x": X}, ["y"])
 
 
@@ -72,9 +70,7 @@ def test_a_file_from_another_backend_is_rebuilt_or_explained(rtx, tmp_path):
 @pytest.mark.parametrize("key", ["tensorrt_version", "gpu"])
 def test_a_file_from_another_version_or_gpu(gpu_backend, key, tmp_path):
     engine = trtkit.build(MODEL, [1], gpu_backend)
-    foreign = dataclasses.replace(
-        engine.program, target=dataclasses.replace(engine.program.target, **{key: "other"})
-    )
+    foreign = dataclasses.replace(engine.program, target=dataclasses.replace(engine.program.target, **{key: "other"}))
     file.write(tmp_path / "with", foreign)
     file.write(tmp_path / "without", dataclasses.replace(foreign, model=None))
     with pytest.warns(Notice, match="Rebuilding"):
@@ -85,9 +81,7 @@ def test_a_file_from_another_version_or_gpu(gpu_backend, key, tmp_path):
 
 
 def test_a_raw_plan_is_exported_and_loaded(gpu_backend, tmp_path):
-    trtkit.build(trtkit.mnist.model(plugins=False), [1, (2, 4, 8)], gpu_backend).export_plan(
-        tmp_path / "plan"
-    )
+    trtkit.build(trtkit.mnist.model(plugins=False), [1, (2, 4, 8)], gpu_backend).export_plan(tmp_path / "plan")
     engine = trtkit.load(tmp_path / "plan")
     images, labels = trtkit.mnist.test_set()
     assert engine(images[:7]).argmax(1).tolist() == labels[:7].tolist()

@@ -119,9 +119,7 @@ def test_several_inputs_and_outputs_by_position_or_name(build):
 
 
 def test_a_constant_as_a_plugins_input(build):
-    model = make_model(
-        [plugin_node(BatchTile(), ["x", "anchors"], ["y"])], {"x": X}, ["y"], {"anchors": X[:1]}
-    )
+    model = make_model([plugin_node(BatchTile(), ["x", "anchors"], ["y"])], {"x": X}, ["y"], {"anchors": X[:1]})
     with build(model, [1, 3]) as engine:
         assert engine(X).tolist() == X[:1].tolist() * 3
 
@@ -154,9 +152,7 @@ def test_the_pool_really_receives_int8(build):
     model = trtkit.use_plugins(make_model(nodes, {"x": x}, ["y"], {"s": np.float32(0.5), "z": np.int8(0)}))
     with build(model, [1]) as engine, trtkit.trace() as events:
         assert engine(x).item() == -1
-    assert {
-        event.arguments["launch"].arguments[0].dtype.name for event in events if event.step == "launch"
-    } == {"int8"}
+    assert {event.arguments["launch"].arguments[0].dtype.name for event in events if event.step == "launch"} == {"int8"}
 
 
 def test_nodes_written_for_nvidias_plugins(build):
@@ -211,10 +207,7 @@ def test_use_plugins_swaps_only_what_is_exactly_the_same(node, scales, swapped):
 
 
 def test_use_plugins_minds_types_and_sees_past_other_plugins():
-    assert (
-        trtkit.use_plugins(make_model([pool()], {"x": X.astype(float)}, ["y"])).graph.node[0].op_type
-        == "MaxPool"
-    )
+    assert trtkit.use_plugins(make_model([pool()], {"x": X.astype(float)}, ["y"])).graph.node[0].op_type == "MaxPool"
     model = make_model([plugin_node(ResizeNearest(), ["x"], ["a"]), pool("a")], {"x": X}, ["y"])
     assert trtkit.use_plugins(model).graph.node[1].op_type == "MaxPoolPlugin"
 

@@ -68,9 +68,7 @@ def test_source_with_no_usable_kernel(source):
 )
 def test_the_emulator_refuses_by_name(code, name):
     with pytest.raises(UnsupportedError, match=f"line 3: `{name}`"):
-        kernel.compile(
-            f"// asm in a comment is fine\n__global__ void k(float* y) {{\n{code}\n}}", device="cpu"
-        )
+        kernel.compile(f"// asm in a comment is fine\n__global__ void k(float* y) {{\n{code}\n}}", device="cpu")
 
 
 def test_a_file_and_its_headers_are_read_and_edits_are_seen(device, tmp_path):
@@ -94,9 +92,7 @@ def test_eight_processes_share_one_cache(device, tmp_path):
     print(y[0])
     """
     with ThreadPoolExecutor(8) as pool:
-        outputs = list(
-            pool.map(lambda _: python(script, env={"TRTKIT_CACHE": str(tmp_path)}).stdout, range(8))
-        )
+        outputs = list(pool.map(lambda _: python(script, env={"TRTKIT_CACHE": str(tmp_path)}).stdout, range(8)))
     assert outputs == ["1.0\n"] * 8
     (binary,) = [*tmp_path.rglob("*.so"), *tmp_path.rglob("*.cubin")]
     written = binary.stat().st_mtime_ns

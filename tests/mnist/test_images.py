@@ -185,9 +185,7 @@ def test_pgm(magic, maxval):
 def test_a_pgm_whose_first_pixel_looks_like_part_of_the_header(first):
     pixels = IMAGES[0].copy()
     pixels[0, 0] = first
-    np.testing.assert_array_equal(
-        read_digit(b"P5\n28 28\n255\n" + pixels.tobytes()), pixels / np.float32(255)
-    )
+    np.testing.assert_array_equal(read_digit(b"P5\n28 28\n255\n" + pixels.tobytes()), pixels / np.float32(255))
 
 
 @pytest.mark.parametrize("scene", ["plain", "shadow", "specks", "table"])

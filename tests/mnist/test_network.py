@@ -33,9 +33,7 @@ def test_the_fused_model_gives_the_plain_models_logits(build):
     images = mnist.test_set()[0][:301]
     with build(mnist.model(fused=True), [(1, 1, 301)]) as engine:
         for x in (images, images[:3]):
-            np.testing.assert_allclose(
-                engine(x), onnx_runtime(mnist.model(plugins=False), image=x)[0], atol=1e-4
-            )
+            np.testing.assert_allclose(engine(x), onnx_runtime(mnist.model(plugins=False), image=x)[0], atol=1e-4)
 
 
 def test_softmax_does_not_overflow():

@@ -36,9 +36,7 @@ def test_any_memory_order(device, rng):
 def test_a_subclass_with_its_own_launch_does_not_inherit_tuned_kernels(device):
     class Corner(MaxPool):
         def launch(self, x, y):
-            return Launch(
-                "max_pool", x, y, y.size, *x.shape[2:], *y.shape[2:], 1, 1, 2, 2, 0, 0, threads=y.size
-            )
+            return Launch("max_pool", x, y, y.size, *x.shape[2:], *y.shape[2:], 1, 1, 2, 2, 0, 0, threads=y.size)
 
     assert Corner()(X, device=device).ravel().tolist() == [0, 2, 8, 10]
 

@@ -24,9 +24,7 @@ def test_every_type_survives_a_round_trip():
 
 @given(st.tuples(INT32, INT32), st.floats(width=32, allow_nan=False), st.binary(), st.text())
 def test_any_value_survives(pair, gain, raw, text):
-    loaded = trtkit.deserialize(
-        dataclasses.replace(EVERYTHING, pair=pair, gain=gain, raw=raw, text=text).serialize()
-    )
+    loaded = trtkit.deserialize(dataclasses.replace(EVERYTHING, pair=pair, gain=gain, raw=raw, text=text).serialize())
     assert (loaded.pair, np.float32(loaded.gain), loaded.raw, loaded.text) == (
         pair,
         np.float32(gain),
@@ -89,7 +87,4 @@ def test_an_unknown_plugin_is_named():
 
 
 def test_shipped_plugins_load_with_no_other_import():
-    assert (
-        "scale=0.7"
-        in python(f"import trtkit; print(trtkit.deserialize({ResizeNearest(0.7).serialize()!r}))").stdout
-    )
+    assert "scale=0.7" in python(f"import trtkit; print(trtkit.deserialize({ResizeNearest(0.7).serialize()!r}))").stdout

@@ -32,9 +32,7 @@ def both(plugin, *inputs, device):
 
 
 AXES = st.integers(1, 4).flatmap(
-    lambda window: st.tuples(
-        st.integers(1, 12), st.just(window), st.integers(1, 4), st.integers(0, window - 1)
-    )
+    lambda window: st.tuples(st.integers(1, 12), st.just(window), st.integers(1, 4), st.integers(0, window - 1))
 )
 
 
@@ -48,8 +46,7 @@ def test_max_pool(device, down, across, ceil_mode, dtype, seed):
             pool(x, device=device)
         return
     expected = [
-        [[[max(plane[r, c] for r in rs for c in cs) for cs in columns] for rs in rows] for plane in item]
-        for item in x
+        [[[max(plane[r, c] for r in rs for c in cs) for cs in columns] for rs in rows] for plane in item] for item in x
     ]
     assert both(pool, x, device=device).tolist() == np.array(expected).tolist()
 
@@ -63,8 +60,7 @@ def test_max_pool(device, down, across, ceil_mode, dtype, seed):
 def test_resize_nearest(device, shape, scale, dtype, seed):
     x, single = noise(np.random.default_rng(seed), shape, dtype), np.float32(scale)
     rows, columns = (
-        [min(int(np.float32(i) / single), n - 1) for i in range(int(np.float32(n) * single))]
-        for n in shape[-2:]
+        [min(int(np.float32(i) / single), n - 1) for i in range(int(np.float32(n) * single))] for n in shape[-2:]
     )
     assume(rows and columns)
     y = both(ResizeNearest(scale), x, device=device)

@@ -121,9 +121,7 @@ def test_tensors_past_two_to_the_31(plugin, dtype, items, rng):
         for place, item in zip(places, block, strict=True):
             gpu().pycuda.memcpy_htod(x.address + place * item.nbytes, item)
         xs, small = (
-            ([x, memory.upload(block[:1])], [block, block[:1]])
-            if isinstance(plugin, BatchTile)
-            else ([x], [block])
+            ([x, memory.upload(block[:1])], [block, block[:1]]) if isinstance(plugin, BatchTile) else ([x], [block])
         )
         expected = plugin.reference(*small)
         for source, launcher in ((plugin.source, plugin.launch), (plugin.tuned_source, plugin.tuned_launch)):
@@ -132,9 +130,7 @@ def test_tensors_past_two_to_the_31(plugin, dtype, items, rng):
             launch = launcher(*xs, y)
             kernel.compile(source, dtype, "gpu").launch(launch, launch.arguments, None)
             for place, item in zip(places, expected, strict=True):
-                assert np.array_equal(
-                    download(Tensor(item.shape, y.dtype, y.address + place * item.nbytes)), item
-                )
+                assert np.array_equal(download(Tensor(item.shape, y.dtype, y.address + place * item.nbytes)), item)
 
 
 def gpu_memory():
@@ -145,9 +141,7 @@ def gpu_memory():
 @pytest.mark.gpu
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="compute-sanitizer is not installed")
-@pytest.mark.parametrize(
-    ("tool", "tests"), [("memcheck", "agrees"), ("racecheck", "(digit_net and not 257) or 1.75")]
-)
+@pytest.mark.parametrize(("tool", "tests"), [("memcheck", "agrees"), ("racecheck", "(digit_net and not 257) or 1.75")])
 def test_clean_under_compute_sanitizer(tool, tests):
     command = [
         "compute-sanitizer",
@@ -159,9 +153,7 @@ def test_clean_under_compute_sanitizer(tool, tests):
         "-q",
     ]
     command += [__file__, "-m", "gpu and not slow", "-k", tests]
-    command.insert(
-        1, "--report-api-errors=no"
-    )  # cuda-bindings asks the driver for functions that it may lack
+    command.insert(1, "--report-api-errors=no")  # cuda-bindings asks the driver for functions that it may lack
     env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST")}
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, env=env)
     assert done.returncode == 0 and " passed" in done.stdout, done.stdout[-3000:]

@@ -28,9 +28,7 @@ def server(tmp_path_factory):
     home = tmp_path_factory.mktemp("lab")
     settings = home / "config/lab/user-settings/@jupyterlab"
     for name, values in {
-        "notebook-extension/tracker": {
-            "windowingMode": "none"
-        },  # keeps cells that are out of view in the page
+        "notebook-extension/tracker": {"windowingMode": "none"},  # keeps cells that are out of view in the page
         "apputils-extension/themes": {"adaptive-theme": True},
         "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     }.items():

@@ -100,8 +100,7 @@ def test_an_endless_loop_is_stopped():
 
     Endless.dtypes = (np.float32,)
     assert (
-        "thread (3, 0, 0) of block (0, 0, 0) was still running after 1 s"
-        in trtkit.check(Endless(), seconds=1).message
+        "thread (3, 0, 0) of block (0, 0, 0) was still running after 1 s" in trtkit.check(Endless(), seconds=1).message
     )
 
 
@@ -120,11 +119,7 @@ def test_mistakes_in_the_python_parts():
     class Unannotated(MaxPool):
         low = high = 0
 
-    assert (
-        trtkit.check(Forgetful()).mistake
-        == exercise("clip_fields", Unannotated).mistake
-        == "a field not serialized"
-    )
+    assert trtkit.check(Forgetful()).mistake == exercise("clip_fields", Unannotated).mistake == "a field not serialized"
     assert trtkit.check(Transposed()).mistake == "height and width swapped"
     assert "Pass shapes=" in trtkit.check(MaxPool((99, 99))).message
     assert trtkit.check(MaxPool((99, 99)), [(1, 1, 99, 100)])

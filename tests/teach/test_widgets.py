@@ -46,11 +46,7 @@ def test_a_bad_upload_shows_an_error_as_text_and_clears_the_prediction():
     before = explorer.picture.value
     upload(explorer, "<img src=x>.png", b"not an image")
     assert "Error" in explorer.status.value and "&lt;img src=x&gt;" in explorer.status.value
-    assert (
-        "<img" not in explorer.status.value
-        and explorer.probabilities is None
-        and explorer.picture.value != before
-    )
+    assert "<img" not in explorer.status.value and explorer.probabilities is None and explorer.picture.value != before
     upload(explorer, "<b>four.pgm", mnist.sample_path(4).read_bytes())
     assert explorer.probabilities.argmax() == 4 and "&lt;b&gt;four.pgm" in explorer.status.value
 

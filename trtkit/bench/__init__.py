@@ -12,9 +12,7 @@ from trtkit.kernel.device import gpu, why_no_gpu
 
 
 def run(
-    cases: Sequence[str] | None = None,
-    peers: Sequence[str] | None = None,
-    progress: Callable[[str], None] = print,
+    cases: Sequence[str] | None = None, peers: Sequence[str] | None = None, progress: Callable[[str], None] = print
 ) -> Report:
     """`cases` are beginnings of names. `peers` limits the kernel cases' peers: torch.compile is slow to start."""
     if unknown := set(peers or ()) - set(kernels.PEERS):

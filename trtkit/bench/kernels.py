@@ -84,9 +84,7 @@ def _check(who: object, got: np.ndarray, expected: np.ndarray) -> None:
         raise PluginError(f"{who} gave a wrong result, so it was not timed")
 
 
-def _ours(
-    plugin: Plugin, inputs: list[np.ndarray], expected: np.ndarray, resources: ExitStack
-) -> tuple[str, Timer]:
+def _ours(plugin: Plugin, inputs: list[np.ndarray], expected: np.ndarray, resources: ExitStack) -> tuple[str, Timer]:
     if why_no_gpu():
         result = plugin(*inputs)
         _check(plugin, result, expected)
@@ -144,11 +142,7 @@ def _tensorrt(plugin: Any, x: np.ndarray, expected: np.ndarray, resources: ExitS
     elif isinstance(plugin, ResizeNearest):
         weights["scales"] = np.array([1, 1, plugin.scale, plugin.scale], np.float32)
         node = helper.make_node(
-            "Resize",
-            ["x", "", "scales"],
-            ["y"],
-            coordinate_transformation_mode="asymmetric",
-            nearest_mode="floor",
+            "Resize", ["x", "", "scales"], ["y"], coordinate_transformation_mode="asymmetric", nearest_mode="floor"
         )
     else:
         weights["repeats"] = np.array([len(expected), 1, 1, 1])

@@ -26,9 +26,7 @@ class Row:
 
     def aim_for(self, speedup: float, peer: str) -> None:
         if peer in self.peers:
-            self.targets[f"at least {speedup:.2f}x the speed of {peer}"] = (
-                self.peers[peer] / self.us >= speedup
-            )
+            self.targets[f"at least {speedup:.2f}x the speed of {peer}"] = self.peers[peer] / self.us >= speedup
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,9 +39,7 @@ class Report:
         return asdict(self)
 
     def __repr__(self) -> str:
-        lines = [
-            f"{self.device}; " + ", ".join(f"{name} {version}" for name, version in self.versions.items())
-        ]
+        lines = [f"{self.device}; " + ", ".join(f"{name} {version}" for name, version in self.versions.items())]
         for row in self.rows:
             lines.append(f"\n{row.case} {row.dtype} on {row.ran_on}, spread {row.spread:.1%}")
             times = {"trtkit": row.us, **row.peers}

@@ -12,19 +12,13 @@ PROFILE_HELP = "A batch (5), MIN/OPT/MAX (1/8/64) or shapes (x:1x3x32x32,y:1x4/2
 
 def build(
     save_engine: Annotated[Path, typer.Option("--saveEngine", help="The engine file to write.")],
-    model: Annotated[
-        Path | None, typer.Argument(help="An ONNX file. Default: MNIST, for batches 1 and 5.")
-    ] = None,
+    model: Annotated[Path | None, typer.Argument(help="An ONNX file. Default: MNIST, for batches 1 and 5.")] = None,
     precision: Precision = None,
     profile: Annotated[list[str] | None, typer.Option(help=PROFILE_HELP)] = None,
     backend: Backend = "auto",
-    staged: Annotated[
-        bool, typer.Option("--staged", help="Full TensorRT: run plugins between plans.")
-    ] = False,
+    staged: Annotated[bool, typer.Option("--staged", help="Full TensorRT: run plugins between plans.")] = False,
     fused: Annotated[bool, typer.Option("--fused", help="MNIST as one fused plugin.")] = False,
-    use_plugins: Annotated[
-        bool, typer.Option("--use-plugins", help="Swap MaxPool and Resize for plugins.")
-    ] = False,
+    use_plugins: Annotated[bool, typer.Option("--use-plugins", help="Swap MaxPool and Resize for plugins.")] = False,
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:

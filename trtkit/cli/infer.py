@@ -15,9 +15,7 @@ SHADES = " .:-=+*#%@"
 
 
 def infer(
-    images: Annotated[
-        list[Path] | None, typer.Argument(help="Pictures of digits. Default: random samples.")
-    ] = None,
+    images: Annotated[list[Path] | None, typer.Argument(help="Pictures of digits. Default: random samples.")] = None,
     load_engine: Annotated[
         Path | None, typer.Option("--loadEngine", help="Default: build, save and reload one.")
     ] = None,
@@ -47,20 +45,14 @@ def infer(
 
     random = np.random.default_rng(seed)
     with engine:
-        runs = [
-            (engine.io_tensors(n)[0], answers(engine, n, pictures, random))
-            for n in range(len(engine.profiles))
-        ]
+        runs = [(engine.io_tensors(n)[0], answers(engine, n, pictures, random)) for n in range(len(engine.profiles))]
     failed = sum(not answer.passed for _, given in runs for answer in given)
 
     if as_json:
         profiles = [
-            {"input": io.name, "shape": str(io.range), "digits": list(map(_as_dict, given))}
-            for io, given in runs
+            {"input": io.name, "shape": str(io.range), "digits": list(map(_as_dict, given))} for io, given in runs
         ]
-        print_json(
-            {"passed": not failed, "backend": engine.backend, "ran_on": engine.ran_on, "profiles": profiles}
-        )
+        print_json({"passed": not failed, "backend": engine.backend, "ran_on": engine.ran_on, "profiles": profiles})
     else:
         out.print(engine)
         for number, (io, given) in enumerate(runs):
@@ -85,8 +77,6 @@ def _drawing(answer: "Answer") -> str:
         f"{digit}: {p:.4f} {'*' * round(p * 10) if p == p else ''}"
         for digit, p in enumerate(answer.probabilities.tolist())
     ]
-    lines = [
-        f"  |{left}|  {right}".rstrip() for left, right in zip(art, ["", "", *bars, "", ""], strict=True)
-    ]
+    lines = [f"  |{left}|  {right}".rstrip() for left, right in zip(art, ["", "", *bars, "", ""], strict=True)]
     doubt = " (unsure)" if answer.expected in (None, answer.digit) else f" (WRONG: it is a {answer.expected})"
     return "\n".join([f"\n{answer.name}: read as {answer.digit}{'' if answer.passed else doubt}", *lines])

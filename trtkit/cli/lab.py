@@ -9,9 +9,7 @@ from trtkit.cli.output import out
 
 def lab(
     context: typer.Context,
-    folder: Annotated[Path, typer.Argument(help="Where your copy of the notebooks lives.")] = Path(
-        "trtkit-course"
-    ),
+    folder: Annotated[Path, typer.Argument(help="Where your copy of the notebooks lives.")] = Path("trtkit-course"),
     copy_only: Annotated[bool, typer.Option("--copy-only", help="Do not start JupyterLab.")] = False,
 ) -> None:
     """Copy the notebooks to a folder, keeping your edits, and open JupyterLab. Other options go to JupyterLab."""

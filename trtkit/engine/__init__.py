@@ -8,13 +8,4 @@ from trtkit.engine.nodes import plugin_node
 from trtkit.engine.substitution import use_plugins
 from trtkit.engine.trt.bridge import register_plugins
 
-__all__ = [
-    "Engine",
-    "build",
-    "load",
-    "make_model",
-    "plugin_model",
-    "plugin_node",
-    "register_plugins",
-    "use_plugins",
-]
+__all__ = ["Engine", "build", "load", "make_model", "plugin_model", "plugin_node", "register_plugins", "use_plugins"]

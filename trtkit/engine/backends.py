@@ -72,6 +72,4 @@ def target(backend: str) -> Target:
     if backend == "cpu":
         return Target(backend)
     card = None if why_no_gpu() else f"{gpu().name} (compute capability {gpu().capability})"
-    return Target(
-        backend, import_tensorrt(backend).__version__, card, f"{platform.system()} {platform.machine()}"
-    )
+    return Target(backend, import_tensorrt(backend).__version__, card, f"{platform.system()} {platform.machine()}")

@@ -47,26 +47,17 @@ def build(
         backends.require(backend)
     messages = None if backend == "cpu" else Messages(backend)
     with called_by(CALLER if staged or backend != "tensorrt" else "trtkit.build"):
-        program = make_program(
-            model, profiles, messages, staged=staged or backend != "tensorrt", progress=progress
-        )
+        program = make_program(model, profiles, messages, staged=staged or backend != "tensorrt", progress=progress)
     engine = Engine(program, passed_over, messages)
     if reason := backends.why_not(backend):
-        warnings.warn(
-            f"The engine is built and can be saved, but cannot run here: {reason}.", Notice, stacklevel=2
-        )
+        warnings.warn(f"The engine is built and can be saved, but cannot run here: {reason}.", Notice, stacklevel=2)
     if verify and not program.staged and any(stage.plugins for stage in program.stages):
         engine.first_run_check = partial(compare_with_cpu, partial(build, model, backend="cpu"))
     return engine
 
 
 def make_program(
-    model: onnx.ModelProto,
-    profiles: Any,
-    messages: Messages | None,
-    *,
-    staged: bool,
-    progress: Progress | None,
+    model: onnx.ModelProto, profiles: Any, messages: Messages | None, *, staged: bool, progress: Progress | None
 ) -> Program:
     source = model.SerializeToString()
     if model.functions:
@@ -105,9 +96,7 @@ def _inputs(graph: onnx.GraphProto) -> tuple[dict[str, np.dtype], Declared]:
     dtypes = {name: dtype_of(tensor.elem_type) for name, tensor in types.items()}
     for name, dtype in dtypes.items():
         if not issubclass(dtype.type, np.number | np.bool_):
-            raise InputError(
-                f"Input {name!r} is not a tensor of a NumPy number type. Export the model with one."
-            )
+            raise InputError(f"Input {name!r} is not a tensor of a NumPy number type. Export the model with one.")
     declared: Declared = {
         name: tuple(size.dim_value if size.dim_value > 0 else None for size in tensor.shape.dim)
         if tensor.HasField("shape")
@@ -142,9 +131,7 @@ def _stage(
         if messages and messages.backend == "tensorrt-rtx":
             _refuse_control_flow_on_ranges(piece, profiles)
         inputs = [value_info(name, dtypes[name], common_shape(name, profiles)) for name in piece.inputs]
-        part = as_model(
-            piece, model, inputs, [value_info(name, dtypes[name], None) for name in piece.outputs]
-        )
+        part = as_model(piece, model, inputs, [value_info(name, dtypes[name], None) for name in piece.outputs])
         layers = build_plan(part, profiles, messages, progress) if messages else part.SerializeToString()
     return Stage(piece.inputs, piece.outputs, tuple(node.op_type for node in piece.nodes), layers, stored)
 

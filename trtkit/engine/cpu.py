@@ -10,7 +10,7 @@ import onnxruntime
 from trtkit.engine.program import Program
 from trtkit.errors import InputError
 from trtkit.plugin import Plugin
-from trtkit.plugin.runner import CpuRunner
+from trtkit.plugin.runner import CpuRunner, as_array
 from trtkit.plugin.tracing import called_by
 
 CALLER = "the staged engine"
@@ -35,9 +35,7 @@ def run_session(session: Any, inputs: dict[str, np.ndarray]) -> list[np.ndarray]
         return session.run(None, inputs)
     except Exception as error:
         shapes = {name: array.shape for name, array in inputs.items()}
-        raise InputError(
-            f"The model's layers fail on {shapes}: {error}\nCheck those shapes and values."
-        ) from None
+        raise InputError(f"The model's layers fail on {shapes}: {error}\nCheck those shapes and values.") from None
 
 
 class CpuExecutor:
@@ -57,14 +55,10 @@ class CpuExecutor:
         """Nothing to do: on the CPU, arrays are made as they are needed."""
 
     def run(self, profile: int, inputs: Sequence[np.ndarray], wanted: Sequence[str]) -> list[np.ndarray]:
-        tensors = dict(
-            zip(self.program.inputs, (np.require(x, requirements="CAE") for x in inputs), strict=True)
-        )
+        tensors = dict(zip(self.program.inputs, (as_array(x, x.dtype, "An input") for x in inputs), strict=True))
         with called_by(CALLER):
             for stage, step in zip(self.program.stages, self.steps, strict=True):
-                tensors.update(
-                    zip(stage.outputs, step([tensors[name] for name in stage.inputs]), strict=True)
-                )
+                tensors.update(zip(stage.outputs, step([tensors[name] for name in stage.inputs]), strict=True))
         return [tensors[name].copy() if name in self.program.inputs else tensors[name] for name in wanted]
 
     def close(self) -> None:

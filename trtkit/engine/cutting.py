@@ -34,14 +34,13 @@ def cut(graph: onnx.GraphProto) -> list[Piece]:
         depth.update(dict.fromkeys(outputs, level + bool(plugins[position])))
         if not plugins[position]:
             made_by.update(dict.fromkeys(outputs, position))
-            fixed = repeatable.issuperset(sources) and not node.op_type.startswith(
-                ("Random", "Bernoulli", "Multin")
-            )
+            fixed = repeatable.issuperset(sources) and not node.op_type.startswith(("Random", "Bernoulli", "Multin"))
             if fixed or node.op_type in ("Shape", "Size"):
                 repeatable.update(outputs)
 
     def layers(outputs: list[str], level: int) -> Piece:
-        positions, inputs, pending = set(), {}, list(outputs)
+        positions, pending = set(), list(outputs)
+        inputs: dict[str, None] = {}  # a set that keeps its order
         for name in pending:
             if name in made_by and (depth[name] == level or name in repeatable):
                 if made_by[name] not in positions:
@@ -50,13 +49,9 @@ def cut(graph: onnx.GraphProto) -> list[Piece]:
             elif name not in weights:
                 inputs[name] = None
         constants = [
-            helper.make_node("Constant", [], [name], value=weights[name])
-            for name in outputs
-            if name in weights
+            helper.make_node("Constant", [], [name], value=weights[name]) for name in outputs if name in weights
         ]
-        return Piece(
-            tuple(inputs), tuple(outputs), constants + [nodes[position] for position in sorted(positions)]
-        )
+        return Piece(tuple(inputs), tuple(outputs), constants + [nodes[position] for position in sorted(positions)])
 
     # Going backwards finds what each piece must hand on, and drops whatever nothing needs.
     pieces: list[Piece] = []
@@ -78,31 +73,22 @@ def reads(node: onnx.NodeProto) -> list[str]:
     for graph in subgraphs(node):
         local.update(value.name for value in [*graph.input, *graph.initializer])
         local.update(name for inner in graph.node for name in inner.output)
-        used += [name for inner in graph.node for name in inner.input] + [
-            value.name for value in graph.output
-        ]
+        used += [name for inner in graph.node for name in inner.input] + [value.name for value in graph.output]
     return [name for name in used if name not in local]
 
 
 def as_model(
-    piece: Piece,
-    source: onnx.ModelProto,
-    inputs: list[onnx.ValueInfoProto],
-    outputs: list[onnx.ValueInfoProto],
+    piece: Piece, source: onnx.ModelProto, inputs: list[onnx.ValueInfoProto], outputs: list[onnx.ValueInfoProto]
 ) -> onnx.ModelProto:
     """A piece of `source` as a model of its own."""
     used = {name for node in piece.nodes for name in reads(node)} - set(piece.outputs)
     weights = [tensor for tensor in source.graph.initializer if tensor.name in used]
     graph = helper.make_graph(piece.nodes, "stage", inputs, outputs, weights)
     # From IR 4 weights need not be listed as inputs, and runtimes refuse an IR newer than themselves.
-    return helper.make_model(
-        graph, opset_imports=source.opset_import, ir_version=min(max(source.ir_version, 4), 10)
-    )
+    return helper.make_model(graph, opset_imports=source.opset_import, ir_version=min(max(source.ir_version, 4), 10))
 
 
 def _require(names: list[str], known: dict[str, int]) -> list[str]:
     if missing := [name for name in names if name not in known]:
-        raise InputError(
-            f"The model uses {missing[0]!r} before any node makes it. Fix the graph, or export it again."
-        )
+        raise InputError(f"The model uses {missing[0]!r} before any node makes it. Fix the graph, or export it again.")
     return names

@@ -32,9 +32,7 @@ class Engine:
         self._lock, self._closed = threading.RLock(), False
         self._last_pick: tuple[Any, int] = (None, 0)
         with called_by(CALLER if program.staged else "trtkit.load"):
-            self.plugins = [
-                [deserialize(each.data, each.module) for each in stage.plugins] for stage in program.stages
-            ]
+            self.plugins = [[deserialize(each.data, each.module) for each in stage.plugins] for stage in program.stages]
         self.executor: CpuExecutor | GpuExecutor | None = None
         if messages is None:
             self.executor = CpuExecutor(program, self.plugins)
@@ -95,9 +93,7 @@ class Engine:
         for number, (stage, inside) in enumerate(zip(self.program.stages, self.plugins, strict=True)):
             what = f"plugin {inside[0]}" if stage.layers is None else f"layers {', '.join(stage.operators)}"
             lines.append(f"  stage {number}: {what}")
-        lines += [
-            f"  profile {number}: {profiles.describe(each)}" for number, each in enumerate(self.profiles)
-        ]
+        lines += [f"  profile {number}: {profiles.describe(each)}" for number, each in enumerate(self.profiles)]
         return "\n".join(lines)
 
     def _open(self) -> CpuExecutor | GpuExecutor:
@@ -108,9 +104,7 @@ class Engine:
         assert self.executor
         return self.executor
 
-    def _run(
-        self, inputs: Sequence[Any], named: dict[str, Any], profile: int | None, wanted: Sequence[str]
-    ) -> Any:
+    def _run(self, inputs: Sequence[Any], named: dict[str, Any], profile: int | None, wanted: Sequence[str]) -> Any:
         arrays = self._arrays(inputs, named)
         request = (profile, [array.shape for array in arrays])
         with self._lock:

@@ -129,11 +129,11 @@ def _check_sizes(path: PathLike, sizes: dict[str, int]) -> None:
 def _program(manifest: dict[str, Any], members: dict[str, bytes]) -> Program:
     stages = tuple(
         Stage(
-            *(tuple(map(str, stage[key])) for key in ("inputs", "outputs", "operators")),  # type: ignore[arg-type]
+            inputs=tuple(map(str, stage["inputs"])),
+            outputs=tuple(map(str, stage["outputs"])),
+            operators=tuple(map(str, stage["operators"])),
             layers=stage["layers"] and members[stage["layers"]],
-            plugins=tuple(
-                StoredPlugin(members[each["fields"]], str(each["module"])) for each in stage["plugins"]
-            ),
+            plugins=tuple(StoredPlugin(members[each["fields"]], str(each["module"])) for each in stage["plugins"]),
         )
         for stage in manifest["stages"]
     )
@@ -162,7 +162,7 @@ def _checked(program: Program) -> Program:
         made.update(stage.outputs)
         for plugin in stage.plugins:
             blob.read(plugin.data)
-    tables = [program.dtypes, *program.profiles]
+    tables: list[dict[str, Any]] = [program.dtypes, *program.profiles]
     if not program.profiles or not made.issuperset(program.outputs) or any(t.keys() != made for t in tables):
         raise ValueError("its tensors do not fit its stages")
     if any(len(set(map(len, shapes))) != 1 for profile in program.profiles for shapes in profile.values()):

@@ -53,13 +53,8 @@ class GpuExecutor:
             if replayed and tracing.active:
                 with tracing.called_by("CUDA graph replay"):
                     for plugin in (plugin for inside in self.plugins for plugin in inside):
-                        tracing.record(
-                            "launch", plugin, launch=ready.launches.get(plugin), ran_on=self.ran_on
-                        )
-            return [
-                ready.host[name].copy() if name in ready.host else download(ready.tensors[name])
-                for name in wanted
-            ]
+                        tracing.record("launch", plugin, launch=ready.launches.get(plugin), ran_on=self.ran_on)
+            return [ready.host[name].copy() if name in ready.host else download(ready.tensors[name]) for name in wanted]
 
 
 def _free(passes: dict[int, "Pass"], steps: list[Any], memory: Memory) -> None:
@@ -133,8 +128,7 @@ class Pass:
                 inputs = [self.tensors[name].shape for name in stage.inputs]
                 if isinstance(step, Context):
                     self._place(
-                        stage.outputs,
-                        step.reshape(dict(zip(stage.inputs, inputs, strict=True)), stage.outputs),
+                        stage.outputs, step.reshape(dict(zip(stage.inputs, inputs, strict=True)), stage.outputs)
                     )
                     step.bind({name: self.tensors[name] for name in stage.inputs + stage.outputs})
                 else:

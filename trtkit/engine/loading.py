@@ -30,12 +30,7 @@ def load(path: PathLike, backend: str = "auto") -> Engine:
 
     built_for = program.target.backend
     chosen, passed_over = backends.choose(backend)
-    if (
-        backend == "auto"
-        and not program.model
-        and built_for in backends.BACKENDS
-        and not backends.why_not(built_for)
-    ):
+    if backend == "auto" and not program.model and built_for in backends.BACKENDS and not backends.why_not(built_for):
         chosen, passed_over = built_for, {}  # a better backend is no use with nothing to rebuild from
     backends.require(chosen)
 
@@ -50,9 +45,7 @@ def load(path: PathLike, backend: str = "auto") -> Engine:
             f"{path} is incompatible: it {difference}. It holds no model to rebuild from, so build it again "
             "here, or save it there with include_model=True."
         )
-    warnings.warn(
-        f"{path} {difference}. Rebuilding it from its model; the file is unchanged.", Notice, stacklevel=2
-    )
+    warnings.warn(f"{path} {difference}. Rebuilding it from its model; the file is unchanged.", Notice, stacklevel=2)
     staged = program.staged and built_for == "tensorrt"  # only there was it the user's choice
     return build(onnx.load_from_string(program.model), program.input_profiles(), backend, staged=staged)
 
@@ -88,9 +81,7 @@ def _load_plan(path: Path, data: bytes, backend: str) -> Engine:
         stages = (Stage(inputs, outputs, ("a raw plan",), data),)
         target = backends.target(candidate)
         return Engine(
-            Program(target, inputs, outputs, dtypes, profiles, stages, candidate != "tensorrt"),
-            reasons,
-            messages,
+            Program(target, inputs, outputs, dtypes, profiles, stages, candidate != "tensorrt"), reasons, messages
         )
     tried = "; ".join(f"{name}: {reason}" for name, reason in reasons.items())
     raise EngineFileError(

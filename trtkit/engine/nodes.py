@@ -15,9 +15,7 @@ from trtkit.plugin.registry import NAMESPACE, PluginId
 DOMAIN = "trtkit"
 
 
-def plugin_node(
-    plugin: Plugin, inputs: Sequence[str], outputs: Sequence[str], name: str = ""
-) -> onnx.NodeProto:
+def plugin_node(plugin: Plugin, inputs: Sequence[str], outputs: Sequence[str], name: str = "") -> onnx.NodeProto:
     """The node that stands for a plugin, in the form that TensorRT's ONNX parser reads."""
     if not isinstance(plugin, Plugin):
         raise InputError(f"Expected a plugin, such as MaxPool(), but got {plugin!r}.")
@@ -53,13 +51,9 @@ def plugin_of(node: onnx.NodeProto) -> Plugin | None:
     try:
         plugin_class = registry.find(plugin_id)
     except MissingPluginError as error:
-        raise MissingPluginError(
-            f"Unsupported operator: {node.op_type} is not part of ONNX. {error}"
-        ) from None
+        raise MissingPluginError(f"Unsupported operator: {node.op_type} is not part of ONNX. {error}") from None
     if len(node.output) != plugin_class.num_outputs:
-        raise InputError(
-            f"A {node.op_type} node needs {plugin_class.num_outputs} output(s), not {node.output}."
-        )
+        raise InputError(f"A {node.op_type} node needs {plugin_class.num_outputs} output(s), not {node.output}.")
     return plugin_class.from_stored({name: _stored(name, value) for name, value in attributes.items()})
 
 

@@ -29,9 +29,7 @@ def read_profiles(given: Any, inputs: Declared) -> list[Profile]:
 def _from_batch(batch: Any, inputs: Declared) -> dict[str, Any]:
     batches = _whole(batch if isinstance(batch, tuple | list) else [batch] * 3)
     if len(batches) != 3 or not 1 <= batches[0] <= batches[1] <= batches[2]:
-        raise InputError(
-            f"Profile {batch!r} should be a batch size or (min, opt, max), with 1 <= min <= opt <= max."
-        )
+        raise InputError(f"Profile {batch!r} should be a batch size or (min, opt, max), with 1 <= min <= opt <= max.")
     dynamic = any(shape and shape[0] is None for shape in inputs.values())
     profile: dict[str, Any] = {}
     for name, shape in inputs.items():
@@ -51,13 +49,11 @@ def _checked(given: dict[str, Any], inputs: Declared) -> Profile:
         raise InputError(f"The profile names {sorted(unknown)}, but the model's inputs are {list(inputs)}.")
     profile = {}
     for name, declared in inputs.items():
-        value = given.get(name, declared)
+        value: Any = given.get(name, declared)
         triple = isinstance(value, tuple | list) and len(value) == 3 and isinstance(value[0], tuple | list)
         shapes = profile[name] = Range(*(_whole(shape, name) for shape in (value if triple else [value] * 3)))
         if len(set(map(len, shapes))) != 1 or not shapes.holds(shapes.opt) or min(shapes.min, default=0) < 0:
-            raise InputError(
-                f"The profile of {name!r} needs 0 <= min <= opt <= max on each axis, not {value}."
-            )
+            raise InputError(f"The profile of {name!r} needs 0 <= min <= opt <= max on each axis, not {value}.")
         if declared is not None and not all(_fits(shape, declared) for shape in shapes):
             raise InputError(
                 f"Input {name!r} is {_show(declared)} in the model, so it cannot be {shapes}. "
@@ -74,9 +70,7 @@ def _whole(sizes: Any, name: str = "the batch") -> Shape:
 
 
 def _fits(shape: Shape, declared: tuple[int | None, ...]) -> bool:
-    return len(shape) == len(declared) and all(
-        want in (None, size) for size, want in zip(shape, declared, strict=True)
-    )
+    return len(shape) == len(declared) and all(want in (None, size) for size, want in zip(shape, declared, strict=True))
 
 
 def _show(shape: tuple[int | None, ...] | None) -> str:
@@ -90,9 +84,7 @@ def pick(profiles: list[Profile], shapes: dict[str, Shape], only: int | None = N
     if not fitting:
         got = ", ".join(f"{name} is {_show(shape) or 'a scalar'}" for name, shape in shapes.items())
         offered = "; ".join(f"profile {n} takes {describe(profiles[n])}" for n in numbers)
-        raise InputError(
-            f"{got}, but {offered}. Reshape or split the input, or build with a profile that holds it."
-        )
+        raise InputError(f"{got}, but {offered}. Reshape or split the input, or build with a profile that holds it.")
     return min(fitting, key=lambda n: sum(math.prod(shapes.max) for shapes in profiles[n].values()))
 
 

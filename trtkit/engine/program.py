@@ -22,8 +22,7 @@ class Range(NamedTuple):
 
     def __str__(self) -> str:
         sizes = (
-            f"{low}" if low == high else f"({low} to {high})"
-            for low, high in zip(self.min, self.max, strict=True)
+            f"{low}" if low == high else f"({low} to {high})" for low, high in zip(self.min, self.max, strict=True)
         )
         return "x".join(sizes).replace("-1", "?") or "scalar"
 

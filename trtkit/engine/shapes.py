@@ -41,15 +41,11 @@ def tensor_types(model: onnx.ModelProto) -> dict[str, Any]:
         types = {value.name: value.type.tensor_type for value in values if value.type.tensor_type.elem_type}
         found = []
         for node in model.graph.node:
-            pending = (
-                node.output and node.output[0] not in types and all(name in types for name in node.input)
-            )
+            pending = node.output and node.output[0] not in types and all(name in types for name in node.input)
             if pending and (plugin := plugin_of(node)):
                 dtypes = plugin.infer_dtypes([dtype_of(types[name].elem_type) for name in node.input])
                 for name, dtype in zip(node.output, dtypes, strict=True):
-                    found.append(
-                        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), None)
-                    )
+                    found.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), None))
         if not found:
             return types
         model.graph.value_info.extend(found)
@@ -89,21 +85,16 @@ def _follow(model: onnx.ModelProto, pieces: list[Piece], known: dict[str, Typed]
         inputs = [known[name] for name in piece.inputs]
         if any(-1 in shape for _, shape in inputs):
             raise InputError(
-                f"The size of one of {piece.inputs} depends on the data, so no plugin can follow it. Pad it to a fixed size."
+                f"The size of one of {piece.inputs} depends on the data, so no plugin can follow it. "
+                "Pad it to a fixed size."
             )
         if piece.plugin:
             dtypes = piece.plugin.infer_dtypes([dtype for dtype, _ in inputs])
-            outputs = list(
-                zip(dtypes, piece.plugin.infer_shapes([shape for _, shape in inputs]), strict=True)
-            )
+            outputs = list(zip(dtypes, piece.plugin.infer_shapes([shape for _, shape in inputs]), strict=True))
         else:
             values = [value_info(name, *known[name]) for name in piece.inputs]
-            layers = as_model(
-                piece, model, values, [onnx.ValueInfoProto(name=name) for name in piece.outputs]
-            )
-            outputs = _by_inference(layers) or _by_running(
-                layers, {name: known[name] for name in piece.inputs}
-            )
+            layers = as_model(piece, model, values, [onnx.ValueInfoProto(name=name) for name in piece.outputs])
+            outputs = _by_inference(layers) or _by_running(layers, {name: known[name] for name in piece.inputs})
         known.update(zip(piece.outputs, outputs, strict=True))
     return known
 
@@ -117,9 +108,7 @@ def _by_inference(model: onnx.ModelProto) -> list[Typed] | None:
     except onnx.shape_inference.InferenceError:
         return None
     types = [value.type.tensor_type for value in inferred.graph.output]
-    if not all(
-        t.HasField("shape") and all(size.HasField("dim_value") for size in t.shape.dim) for t in types
-    ):
+    if not all(t.HasField("shape") and all(size.HasField("dim_value") for size in t.shape.dim) for t in types):
         return None
     return [(dtype_of(t.elem_type), tuple(size.dim_value for size in t.shape.dim)) for t in types]
 
@@ -130,9 +119,7 @@ def _by_running(model: onnx.ModelProto, inputs: dict[str, Typed]) -> list[Typed]
 
     def run(fill: int) -> None:
         runs.append(
-            run_session(
-                session, {name: np.full(shape, fill, dtype) for name, (dtype, shape) in inputs.items()}
-            )
+            run_session(session, {name: np.full(shape, fill, dtype) for name, (dtype, shape) in inputs.items()})
         )
 
     with suppress(InputError):  # zero may be no valid divisor, or one no valid index
@@ -140,9 +127,7 @@ def _by_running(model: onnx.ModelProto, inputs: dict[str, Typed]) -> list[Typed]
     with suppress(*([InputError] if runs else [])):
         run(1)
     if not all(isinstance(output, np.ndarray) for output in runs[0]):
-        raise InputError(
-            "The model gives a sequence or a map, and engines pass only tensors. Export it with tensors."
-        )
+        raise InputError("The model gives a sequence or a map, and engines pass only tensors. Export it with tensors.")
     return [
         (first.dtype, tuple(a if a == b else -1 for a, b in zip(first.shape, last.shape, strict=True)))
         for first, last in zip(runs[0], runs[-1], strict=True)

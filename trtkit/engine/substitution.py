@@ -15,9 +15,7 @@ from trtkit.plugin import Node, Plugin
 from trtkit.plugins import MaxPool, ResizeNearest
 
 
-def use_plugins(
-    model: ModelLike, plugins: Sequence[type[Plugin]] = (MaxPool, ResizeNearest)
-) -> onnx.ModelProto:
+def use_plugins(model: ModelLike, plugins: Sequence[type[Plugin]] = (MaxPool, ResizeNearest)) -> onnx.ModelProto:
     """A copy of the model, with a plugin node wherever one of these classes offers to replace an operator."""
     if not isinstance(plugins, list | tuple) or not all(
         isinstance(cls, type) and issubclass(cls, Plugin) for cls in plugins
@@ -33,11 +31,7 @@ def use_plugins(
             node.op_type,
             {attribute.name: _plain(helper.get_attribute_value(attribute)) for attribute in node.attribute},
             len(first.shape.dim) if first.HasField("shape") else None,
-            {
-                i: numpy_helper.to_array(constants[name])
-                for i, name in enumerate(node.input)
-                if name in constants
-            },
+            {i: numpy_helper.to_array(constants[name]) for i, name in enumerate(node.input) if name in constants},
         )
         outputs = list(filter(None, node.output))
         for cls in plugins:

@@ -14,9 +14,7 @@ STAGED = "Build with staged=True to run the plugins between TensorRT plans inste
 TOLERANCE = 0.02  # relative norm: float16 and TF32 layers stay well below it, a wrong kernel far above
 
 
-def compare_with_cpu(
-    build_on_cpu: Callable[..., Engine], engine: Engine, inputs: Sequence[np.ndarray]
-) -> None:
+def compare_with_cpu(build_on_cpu: Callable[..., Engine], engine: Engine, inputs: Sequence[np.ndarray]) -> None:
     smallest = min(engine.profiles, key=lambda profile: sum(math.prod(each.min) for each in profile.values()))
     shapes = {name: each.min for name, each in smallest.items()}
     sample = list(map(np.resize, inputs, shapes.values()))
@@ -39,6 +37,4 @@ def relative_difference(got: np.ndarray, wanted: np.ndarray) -> float:
     finite = np.isfinite(wanted)
     if got.shape != wanted.shape or not np.array_equal(got[~finite], wanted[~finite], equal_nan=True):
         return math.inf
-    return float(
-        np.linalg.norm(got[finite] - wanted[finite]) / max(float(np.linalg.norm(wanted[finite])), 1e-6)
-    )
+    return float(np.linalg.norm(got[finite] - wanted[finite]) / max(float(np.linalg.norm(wanted[finite])), 1e-6))

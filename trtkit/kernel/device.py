@@ -86,13 +86,14 @@ class Gpu:
         if isinstance(error, self.pycuda.Error):
             raise GpuError(f"CUDA failed: {error}") from error
 
-    def on_collection(self, owner: object, free: Callable[[], object]) -> Callable[[], None]:
-        """Call `free` once, with the context current: on request, when `owner` is collected, or at exit."""
+    def on_collection(self, owner: object, *steps: Callable[[], None]) -> Callable[[], None]:
+        """Run clean-up steps once, with the context current: on request, when `owner` is collected, or at exit."""
 
         def release() -> None:
             self.context.push()
             try:
-                free()
+                for step in steps:
+                    step()
             finally:
                 self.pycuda.Context.pop()
 
@@ -110,7 +111,8 @@ class Gpu:
         if status:
             self.fault = (
                 f"The GPU faulted while running {' or '.join(kernels)} ({status.name}). CUDA cannot recover: "
-                "restart Python (in Jupyter: Kernel > Restart). trtkit.check(plugin) finds a kernel's fault safely."
+                "restart Python (in Jupyter: Kernel > Restart). "
+                "trtkit.check(plugin) finds a kernel's fault safely."
             )
             raise GpuError(self.fault)
 
@@ -196,9 +198,7 @@ class StreamBridge:
         self._stream = gpu().stream()
         untimed = int(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)
         self._fork, self._join = (gpu().check(driver.cuEventCreate(untimed)) for _ in range(2))
-        weakref.finalize(
-            self, lambda *events: list(map(driver.cuEventDestroy, events)), self._fork, self._join
-        )
+        weakref.finalize(self, lambda *events: list(map(driver.cuEventDestroy, events)), self._fork, self._join)
 
     @contextmanager
     def on(self, raw_stream: int) -> Iterator[Any]:

@@ -24,25 +24,10 @@ from trtkit.kernel.module import SIGNATURE_BYTES, Module
 from trtkit.kernel.source import INCLUDE, Source
 
 INSTALL_COMPILER = "sudo apt install g++ (Debian, Ubuntu, WSL) or xcode-select --install (macOS)"
-FLAGS = [
-    "-std=c++17",
-    "-O2",
-    "-shared",
-    "-fPIC",
-    "-fvisibility=hidden",
-    "-fno-strict-aliasing",
-    "-fwrapv",
-    "-w",
-]
+FLAGS = ["-std=c++17", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-fwrapv", "-w"]
 FLAGS += ["-ffp-contract=off", "-D_XOPEN_SOURCE=700", "-D_DARWIN_C_SOURCE", "-include", "grid.h"]
 # Trapping needs no sanitizer library, and guard.h reports the trap.
-GUARD_FLAGS = [
-    "-O1",
-    "-fsanitize=bounds,alignment",
-    "-fsanitize-undefined-trap-on-error",
-    "-include",
-    "guard.h",
-]
+GUARD_FLAGS = ["-O1", "-fsanitize=bounds,alignment", "-fsanitize-undefined-trap-on-error", "-include", "guard.h"]
 UNSUPPORTED = {
     "warp-level operations": r"__(?:shfl|ballot|any|all|match|reduce)\w*_sync|__syncwarp|__activemask",
     "counting barriers": r"__syncthreads_\w+",
@@ -139,9 +124,7 @@ class EmulatedModule(Module):
                 list(pool.map(run_share, range(cores)))
 
     def _run(self, launch: Launch, values: list[Any]) -> None:
-        self.launch(
-            launch, [Tensor.of(value) if isinstance(value, np.ndarray) else value for value in values]
-        )
+        self.launch(launch, [Tensor.of(value) if isinstance(value, np.ndarray) else value for value in values])
 
     def _signature(self, kernel: str) -> bytes:
         return bytes((ctypes.c_char * SIGNATURE_BYTES).in_dll(self.library, f"trtkit_signature_{kernel}"))

@@ -58,9 +58,7 @@ def run(job: dict[str, Any], seconds: int, at_far_end: bool, fill: int) -> dict[
         pointers, fault = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values)), Fault()
         work = Work(tuple(launch["dims"]), 0, launch["blocks"])
         kernel = library[f"trtkit_run_{launch['kernel']}"]
-        library.trtkit_guard(
-            kernel, ctypes.byref(work), pointers, launch["shared"], seconds, ctypes.byref(fault)
-        )
+        library.trtkit_guard(kernel, ctypes.byref(work), pointers, launch["shared"], seconds, ctypes.byref(fault))
         if fault.signal:
             offsets = [fault.address - address for address in addresses]
             return {"signal": fault.signal, "launch": number, "place": list(fault.place), "offsets": offsets}

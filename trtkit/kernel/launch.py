@@ -53,9 +53,7 @@ class Launch:
         self.kernel, self.arguments, self.shared = kernel, arguments, shared
         self.block = _dim3("block", block)
         if not 1 <= math.prod(self.block) <= 1024 or self.block[2] > 64:
-            raise InputError(
-                f"block={block}: CUDA allows 1 to 1,024 threads a block, and at most 64 along z."
-            )
+            raise InputError(f"block={block}: CUDA allows 1 to 1,024 threads a block, and at most 64 along z.")
         if (threads is None) == (grid is None):
             raise InputError(f"The launch of {kernel} needs either threads=... or grid=..., and not both.")
         self.threads = None if threads is None else _dim3("threads", threads)

@@ -32,9 +32,9 @@ class Parameter:
         if isinstance(value, Tensor):
             raise TypeError("it is not a pointer, so pass a number")
         if self.dtype.kind == "V":
-            if not isinstance(value, bytes | np.void) or len(bytes(value)) != self.dtype.itemsize:
+            if not isinstance(value, bytes) or len(value) != self.dtype.itemsize:
                 raise TypeError(f"it is a struct or a vector, so pass its {self.dtype.itemsize} bytes")
-            return np.frombuffer(bytes(value), self.dtype)
+            return np.frombuffer(value, self.dtype)
         return np.array(operator.index(value) if self.dtype.kind in "iu" else float(value), self.dtype)
 
 
@@ -82,9 +82,7 @@ class Module(ABC):
                 packed.append(parameter.convert(value))
             except (TypeError, ValueError, OverflowError) as error:
                 fix = "declare a wider type, such as long long" if isinstance(error, OverflowError) else error
-                raise InputError(
-                    f"{kernel}: `{parameter.declaration}` cannot take {value!r}: {fix}."
-                ) from None
+                raise InputError(f"{kernel}: `{parameter.declaration}` cannot take {value!r}: {fix}.") from None
         return packed
 
     def _parameters(self, kernel: Kernel) -> list[Parameter]:

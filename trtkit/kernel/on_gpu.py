@@ -29,8 +29,7 @@ class GpuModule(Module):
             self.ran_on = f"GPU ({device.name})"
             self._module, symbols = _compile(source, source.program(dtype, EXPORT))
             self._functions = {
-                kernel.name: self._module.get_function(_symbol(kernel.name, symbols))
-                for kernel in source.kernels
+                kernel.name: self._module.get_function(_symbol(kernel.name, symbols)) for kernel in source.kernels
             }
             device.on_collection(self, vars(self).clear)
             super().__init__(source)
@@ -39,9 +38,7 @@ class GpuModule(Module):
         """Put a launch on a PyCUDA stream, without waiting. Call it inside `with gpu():`."""
         # Laid out here as one struct, because PyCUDA cannot place a __half, bool or vector argument.
         struct = b""
-        for value, parameter in zip(
-            self.pack(launch.kernel, arguments), self.parameters[launch.kernel], strict=True
-        ):
+        for value, parameter in zip(self.pack(launch.kernel, arguments), self.parameters[launch.kernel], strict=True):
             struct += bytes(-len(struct) % parameter.alignment) + value.tobytes()
         packed = [np.frombuffer(struct, np.uint8)] if struct else []
         if launch.blocks:
@@ -87,9 +84,7 @@ def _compile(source: Source, program: str) -> tuple[Any, set[str]]:
                 include_dirs=[str(source.folder)] if source.folder else [],
             )
         except gpu().pycuda.CompileError as error:
-            output = (
-                error.stderr.decode(errors="replace") if isinstance(error.stderr, bytes) else error.stderr
-            )
+            output = error.stderr.decode(errors="replace") if isinstance(error.stderr, bytes) else error.stderr
             raise source.error(error.command_line, output or str(error)) from None
         (folder / "finished").touch()
         binary = b"".join(path.read_bytes() for path in folder.glob("*.cubin"))

@@ -22,9 +22,7 @@ C_TYPES = {
 }
 _MARK = "trtkit_user_source"
 _NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|(?<!extern )"(?:\\.|[^"\\\n])*"|"C"', re.DOTALL)
-_KERNEL = re.compile(
-    r"(template\s*<[^;{}]*?>[\w\s]*?)?\b__global__\b[^;{]*?\b(?!__)(\w+)\s*\(([^;{]*)\)\s*\{"
-)
+_KERNEL = re.compile(r"(template\s*<[^;{}]*?>[\w\s]*?)?\b__global__\b[^;{]*?\b(?!__)(\w+)\s*\(([^;{]*)\)\s*\{")
 _BOUNDS = re.compile(r"__launch_bounds__\s*\((?:[^()]|\([^()]*\))*\)")
 
 
@@ -67,9 +65,7 @@ class Source:
     def kernels(self) -> tuple[Kernel, ...]:
         found = _KERNEL.findall(_BOUNDS.sub("", self.code))
         if not found:
-            raise CompileError(
-                f"{self.name} has no kernel. Write one as `__global__ void name(...) {{...}}`."
-            )
+            raise CompileError(f"{self.name} has no kernel. Write one as `__global__ void name(...) {{...}}`.")
         return tuple(
             Kernel(name, bool(template), tuple(" ".join(part.split()) for part in parameters.split(",")))
             for template, name, parameters in found
@@ -93,9 +89,7 @@ class Source:
             raise InputError(f"Kernels cannot take {dtype}. Use one of {', '.join(map(str, C_TYPES))}.")
         lines = ["#include <stdint.h>", "#include <cuda_fp16.h>", f'#line 1 "{_MARK}"', text or self.text]
         lines += ['#line 1 "trtkit_exports"', (INCLUDE / "signature.h").read_text()]
-        lines += [
-            f"using namespace {name};" for name in re.findall(r"\bnamespace\s+([\w:]+)\s*\{", self.code)
-        ]
+        lines += [f"using namespace {name};" for name in re.findall(r"\bnamespace\s+([\w:]+)\s*\{", self.code)]
         for kernel in self.kernels:
             instance = kernel.instance(dtype)
             signature = f"trtkit::Describe<decltype({instance})>::value"

@@ -46,9 +46,7 @@ def read_digit(source: PathLike | bytes | bytearray | memoryview, name: str | No
             return (1 - grey if dark_ink else grey).astype(np.float32)
         if (found := locate(with_margin(grey))) and (ink := lift(*found)) is not None:
             return frame(ink)
-    raise InputError(
-        f"{name} looks blank: no digit stands out. Use a bolder pen, more light or a closer view."
-    )
+    raise InputError(f"{name} looks blank: no digit stands out. Use a bolder pen, more light or a closer view.")
 
 
 def decode(file: Path | io.BytesIO, name: str) -> np.ndarray:

@@ -23,9 +23,7 @@ def model(precision: str = "fp32", *, fused: bool = False, plugins: bool = True)
     if precision not in PRECISIONS:
         raise InputError(f"There is no precision {precision!r}. Choose {', '.join(PRECISIONS)}.")
     if fused and (precision != "fp32" or not plugins):
-        raise InputError(
-            "The fused model is one float32 plugin. Use it with fp32 and plugins, or leave it out."
-        )
+        raise InputError("The fused model is one float32 plugin. Use it with fp32 and plugins, or leave it out.")
     network = read_model(bundled("data") / "mnist.onnx")
     if fused:
         _fuse(network)
@@ -44,9 +42,7 @@ def _set_nodes(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> None:
 
 def _to_half(graph: onnx.GraphProto) -> None:
     for weight in graph.initializer:
-        weight.CopyFrom(
-            numpy_helper.from_array(numpy_helper.to_array(weight).astype(np.float16), weight.name)
-        )
+        weight.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(weight).astype(np.float16), weight.name))
     graph.node[0].input[0], graph.node[-1].output[0] = "image_half", "logits_half"
     first = helper.make_node("Cast", ["image"], ["image_half"], to=TensorProto.FLOAT16)
     last = helper.make_node("Cast", ["logits_half"], ["logits"], to=TensorProto.FLOAT)

@@ -87,9 +87,7 @@ class Plugin:
         hints = typing.get_type_hints(cls)
         names = [field.name for field in dataclasses.fields(cls)]  # type: ignore[arg-type]
         if taken := [name for name in names if hasattr(Plugin, name) or name in Plugin.__annotations__]:
-            raise PluginError(
-                f"{cls.__name__}.{taken[0]} cannot be a field. Rename it, or drop its annotation."
-            )
+            raise PluginError(f"{cls.__name__}.{taken[0]} cannot be a field. Rename it, or drop its annotation.")
         cls.fields = {name: Field.declared(name, hints[name]) for name in names}
         cls.num_inputs = len(inspect.signature(cls.reference).parameters) - 1
         cls.plugin_id = PluginId(name or cls.__name__, str(version), namespace)
@@ -114,9 +112,7 @@ class Plugin:
             try:
                 outputs.append(tuple(operator.index(size) if known(size) else size for size in shape))
             except TypeError:
-                raise PluginError(
-                    f"{self}.output_shape gave {shape!r}, not a tuple of whole numbers."
-                ) from None
+                raise PluginError(f"{self}.output_shape gave {shape!r}, not a tuple of whole numbers.") from None
             if any(known(size) and size < 0 for size in shape):
                 raise InputError(f"{self} would turn {list(shapes)} into {shape}. Give it a larger input.")
         record("shapes", self, inputs=list(shapes), outputs=outputs)
@@ -167,9 +163,7 @@ class Plugin:
         return value if self.num_outputs == 1 else [value] * self.num_outputs
 
     def _identity(self) -> tuple[Any, ...]:
-        return self.plugin_id, *(
-            field.encode(getattr(self, name)).tobytes() for name, field in self.fields.items()
-        )
+        return self.plugin_id, *(field.encode(getattr(self, name)).tobytes() for name, field in self.fields.items())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Plugin) and self._identity() == other._identity()

@@ -11,7 +11,7 @@ from trtkit.plugin.fields import BYTES, FLOAT32, INT32
 from trtkit.plugin.registry import PluginId
 
 MAGIC = b"TKP1"
-_TYPES = {b"i": INT32, b"f": FLOAT32, b"b": BYTES}
+_TYPES: dict[bytes, np.dtype] = {b"i": INT32, b"f": FLOAT32, b"b": BYTES}
 _CODES = {dtype: code for code, dtype in _TYPES.items()}
 
 

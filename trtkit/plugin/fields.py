@@ -14,14 +14,7 @@ import numpy as np
 from trtkit.errors import InputError, PluginError
 
 INT32, FLOAT32, BYTES = np.dtype("<i4"), np.dtype("<f4"), np.dtype("u1")
-_STORAGE: dict[Any, np.dtype] = {
-    int: INT32,
-    bool: INT32,
-    float: FLOAT32,
-    np.ndarray: FLOAT32,
-    str: BYTES,
-    bytes: BYTES,
-}
+_STORAGE: dict[Any, np.dtype] = {int: INT32, bool: INT32, float: FLOAT32, np.ndarray: FLOAT32, str: BYTES, bytes: BYTES}
 
 
 @dataclass(frozen=True)
@@ -53,7 +46,7 @@ class Field:
             if self.kind in (str, bytes):
                 if not isinstance(value, self.kind):
                     raise TypeError
-                return np.frombuffer(value.encode() if isinstance(value, str) else value, BYTES)  # type: ignore[call-overload]
+                return np.frombuffer(value.encode() if isinstance(value, str) else value, BYTES)
             if self.kind is np.ndarray:
                 items: Any = np.ravel(value)
                 if items.dtype.kind not in "fiu":
@@ -65,9 +58,7 @@ class Field:
             with np.errstate(over="raise"):
                 return np.array(items, self.storage)
         except (OverflowError, FloatingPointError):
-            raise InputError(
-                f"Field {self.name} is 32-bit and cannot hold {value}. Use a smaller value."
-            ) from None
+            raise InputError(f"Field {self.name} is 32-bit and cannot hold {value}. Use a smaller value.") from None
         except (TypeError, ValueError):
             raise InputError(f"Field {self.name} should be {self}, not {value!r:.80}.") from None
 
@@ -105,6 +96,4 @@ class Field:
 def as_stored(name: str, values: np.ndarray | bytes) -> np.ndarray:
     """An ONNX attribute or a TensorRT field, in one of the three stored types."""
     kind = bytes if isinstance(values, bytes) else float if values.dtype.kind == "f" else int
-    return Field(name, kind, is_tuple=kind is not bytes).encode(
-        values if isinstance(values, bytes) else values.ravel()
-    )
+    return Field(name, kind, is_tuple=kind is not bytes).encode(values if isinstance(values, bytes) else values.ravel())

@@ -72,9 +72,7 @@ class CpuRunner:
         self.module = kernel.compile(plugin.source, dtypes[0], "cpu") if find_compiler() else None
         self.ran_on = self.module.ran_on if self.module else REFERENCE
         if not self.module:
-            message = (
-                f"No C++ compiler was found, so NumPy references run in place of kernels: {INSTALL_COMPILER}."
-            )
+            message = f"No C++ compiler was found, so NumPy references run in place of kernels: {INSTALL_COMPILER}."
             warnings.warn(message, Notice, stacklevel=1)
 
     def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:

@@ -71,7 +71,5 @@ def _unpack(layout: str, data: bytes, name: str) -> tuple[Any, ...]:
     size = struct.calcsize(layout)
     if not isinstance(data, bytes | bytearray | memoryview) or len(data) != size:
         got = len(data) if isinstance(data, bytes | bytearray | memoryview) else type(data).__name__
-        raise InputError(
-            f"A V2 {name} blob is exactly {size} bytes, not {got}. Pass that plugin's whole blob."
-        )
+        raise InputError(f"A V2 {name} blob is exactly {size} bytes, not {got}. Pass that plugin's whole blob.")
     return struct.unpack(layout, data)

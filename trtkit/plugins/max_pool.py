@@ -79,7 +79,5 @@ class MaxPool(Plugin, name="MaxPoolPlugin"):
         """Accepts nodes written for NVIDIA's MaxPoolPlugin, which has other defaults and a `pType`."""
         stored = {"kernel_shape": np.int32([3, 3]), "strides": np.int32([3, 3]), **stored}  # type: ignore[arg-type, dict-item]
         if np.any(stored.pop("pType", 0)):
-            raise InputError(
-                "MaxPoolPlugin only does pType 0, the maximum. Use ONNX's AveragePool for averages."
-            )
+            raise InputError("MaxPoolPlugin only does pType 0, the maximum. Use ONNX's AveragePool for averages.")
         return super().from_stored(stored)

@@ -44,9 +44,7 @@ def family(device_id: int, revision: int | None) -> str:
 
 def find_on_linux() -> Device | None:
     for folder in sorted(SYSFS.glob("bus/pci/devices/*")):
-        vendor, device_id, revision = (
-            read_number(folder / name) for name in ("vendor", "device", "revision")
-        )
+        vendor, device_id, revision = (read_number(folder / name) for name in ("vendor", "device", "revision"))
         if vendor == AMD and device_id in NPU_IDS:
             return Device(device_id, f"AMD NPU ({family(device_id, revision)})", linux_driver(folder))
     return None

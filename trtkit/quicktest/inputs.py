@@ -45,9 +45,7 @@ def choose_shapes(inputs: list[onnx.ValueInfoProto], batch: int) -> list[tuple[i
     """The batch is any dimension named so; in an input that has none, a dynamic first dimension."""
     all_dims = [list(value.type.tensor_type.shape.dim) for value in inputs]
     # A name means the same size everywhere. A dimension without one is known by its place.
-    all_keys = [
-        [dim.dim_param or (i, axis) for axis, dim in enumerate(dims)] for i, dims in enumerate(all_dims)
-    ]
+    all_keys = [[dim.dim_param or (i, axis) for axis, dim in enumerate(dims)] for i, dims in enumerate(all_dims)]
     batch_keys: set[object] = set()
     for dims, keys in zip(all_dims, all_keys, strict=True):
         named = [dim.dim_param for dim in dims if "batch" in dim.dim_param.lower()]

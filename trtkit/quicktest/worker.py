@@ -58,9 +58,7 @@ def profiled_nodes(session: Any) -> Counter[str]:
         events = json.loads(Path(session.end_profiling()).read_bytes())
     except (OSError, ValueError):
         return Counter()
-    ran = {
-        event["name"]: event["args"]["provider"] for event in events if event.get("args", {}).get("provider")
-    }
+    ran = {event["name"]: event["args"]["provider"] for event in events if event.get("args", {}).get("provider")}
     return Counter(ran.values())
 
 

@@ -18,7 +18,7 @@ from trtkit.teach.diagnosis import Case
 from trtkit.teach.verdict import Verdict, not_yet
 
 
-def check(plugin: Plugin, shapes: Sequence[Any] | None = None, *, seconds: int = 5) -> Verdict:
+def check(plugin: Plugin, shapes: Sequence[Any] | None = None, *, seconds: float = 5) -> Verdict:
     """Kernels run emulated first, in another process, so a wrong one cannot take this one down.
 
     shapes: the input shapes to try, or a list of shapes for each try if there are several inputs.
@@ -27,14 +27,10 @@ def check(plugin: Plugin, shapes: Sequence[Any] | None = None, *, seconds: int =
     if not isinstance(plugin, Plugin):
         raise InputError(f"Expected a plugin, such as MaxPool() with its brackets, but got {plugin!r}.")
     try:
-        tries = [
-            [tuple(map(int, shape)) for shape in ([each] if np.isscalar(each[0]) else each)]
-            for each in shapes or plugin.example_shapes()
-        ]
+        given: Any = shapes or plugin.example_shapes()
+        tries = [[tuple(map(int, shape)) for shape in ([each] if np.ndim(each[0]) == 0 else each)] for each in given]
     except (TypeError, ValueError, IndexError):
-        raise InputError(
-            f"shapes should be a list of shapes, such as [(1, 3, 8, 8)], not {shapes!r}."
-        ) from None
+        raise InputError(f"shapes should be a list of shapes, such as [(1, 3, 8, 8)], not {shapes!r}.") from None
     try:
         cases = list(_cases(plugin, tries))
         for verdict in (diagnosis.fields(plugin), *(diagnosis.rules(plugin, case) for case in cases)):
@@ -60,13 +56,9 @@ def _cases(plugin: Plugin, tries: list[list[tuple[int, ...]]]) -> Iterator[Case]
             continue
         for dtype in map(np.dtype, plugin.dtypes):
             for high in (40, 0):
-                inputs = [
-                    (random.integers(-39, high, shape) / (4 if dtype.kind == "f" else 1)) for shape in shapes
-                ]
+                inputs = [(random.integers(-39, high, shape) / (4 if dtype.kind == "f" else 1)) for shape in shapes]
                 inputs = [np.asarray(x, dtype) for x in inputs]
-                yield Case(
-                    inputs, [np.asarray(y) for y in as_list(plugin.reference(*(x.copy() for x in inputs)))]
-                )
+                yield Case(inputs, [np.asarray(y) for y in as_list(plugin.reference(*(x.copy() for x in inputs)))])
     if len(refused) == len(tries):
         raise InputError(f"{refused[-1]} Pass shapes=[...] that it takes, or define example_shapes.")
 
@@ -74,9 +66,7 @@ def _cases(plugin: Plugin, tries: list[list[tuple[int, ...]]]) -> Iterator[Case]
 def _check_kernels(plugin: Plugin, cases: list[Case], seconds: int) -> Verdict:
     runs = [(case, job) for case in cases for job in _jobs(plugin, case)]
     outcomes = run_guarded([job for _, job in runs], seconds)
-    verdict = diagnosis.outcomes(
-        [(case, outcome) for (case, _), outcome in zip(runs, outcomes, strict=False)]
-    )
+    verdict = diagnosis.outcomes([(case, outcome) for (case, _), outcome in zip(runs, outcomes, strict=False)])
     if verdict is not None:
         return verdict
     where = EmulatedModule.ran_on
@@ -93,19 +83,14 @@ def _check_kernels(plugin: Plugin, cases: list[Case], seconds: int) -> Verdict:
 
 def _jobs(plugin: Plugin, case: Case) -> Iterator[Job]:
     weights = list(array_fields(plugin).values())
-    outputs = list(
-        map(np.empty, (y.shape for y in case.expected), plugin.infer_dtypes([x.dtype for x in case.inputs]))
-    )
+    outputs = list(map(np.empty, (y.shape for y in case.expected), plugin.infer_dtypes([x.dtype for x in case.inputs])))
     tensors = placeholders([*weights, *case.inputs, *outputs])
     places = dict(zip(map(id, weights), tensors, strict=False))
 
     def job(source: Any, returned: Any) -> Job:
         launches = [(launch, with_weights(launch, places)) for launch in as_launches(plugin, returned)]
         return Job(
-            EmulatedModule(source, case.inputs[0].dtype, guarded=True),
-            [*weights, *case.inputs],
-            outputs,
-            launches,
+            EmulatedModule(source, case.inputs[0].dtype, guarded=True), [*weights, *case.inputs], outputs, launches
         )
 
     yield job(plugin.source, plugin.launch(*tensors[len(weights) :]))

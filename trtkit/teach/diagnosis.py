@@ -46,9 +46,7 @@ def fields(plugin: Plugin) -> Verdict | None:
 def rules(plugin: Plugin, case: Case) -> Verdict | None:
     shapes = plugin.infer_shapes([x.shape for x in case.inputs])
     if len(shapes) != len(case.expected):
-        return not_yet(
-            "a wrong number of outputs", f"The reference gives {len(case.expected)}. Set num_outputs."
-        )
+        return not_yet("a wrong number of outputs", f"The reference gives {len(case.expected)}. Set num_outputs.")
     for shape, expected in zip(shapes, case.expected, strict=True):
         if shape != expected.shape:
             return wrong_shape(expected.shape, shape, str(case))
@@ -86,24 +84,18 @@ def outcomes(runs: Sequence[tuple[Case, Outcome]]) -> Verdict | None:
             arrays = (expected, np.where(unwritten, np.nan, actual))
             if only_oblong and gaps:
                 return not_yet(SWAPPED, text + hint, arrays)
-            return not_yet(
-                UNWRITTEN, f"{text} Check that there is a thread for each, and that it stores.", arrays
-            )
+            return not_yet(UNWRITTEN, f"{text} Check that there is a thread for each, and that it stores.", arrays)
     expected, actual, text = _first_difference(case, outcome)
     arrays = (expected, actual)
     if outcome.depends_on_old_output:
-        return not_yet(
-            "an output read before it is written", f"{text} Outputs start as junk, not zero.", arrays
-        )
+        return not_yet("an output read before it is written", f"{text} Outputs start as junk, not zero.", arrays)
     if all(_is_clamped(case, outcome) for case, outcome in failed):
         fix = "Wherever the answer is negative, you have 0. Start from the window's first value."
         return not_yet("a maximum started at zero", f"{text} {fix}", arrays)
     if only_oblong:
         return not_yet(SWAPPED, text + hint, arrays)
     if len({case.inputs[0].dtype for case, _ in failed}) < len({case.inputs[0].dtype for case, _ in runs}):
-        return not_yet(
-            "precision lost in a narrow type", f"{text} Other types are right. Do sums in float.", arrays
-        )
+        return not_yet("precision lost in a narrow type", f"{text} Other types are right. Do sums in float.", arrays)
     return not_yet("wrong values", text, arrays)
 
 
@@ -128,8 +120,4 @@ def _first_difference(case: Case, outcome: Outcome) -> tuple[np.ndarray, np.ndar
     expected, actual = next((pair for pair in pairs if not close(*pair)), pairs[0])
     gaps = np.nan_to_num(np.abs(actual.astype(float) - expected), nan=np.inf)
     at = tuple(map(int, np.unravel_index(gaps.argmax(), gaps.shape)))
-    return (
-        expected,
-        actual,
-        f"With {case}, output {list(at)} is {actual[at]:g} and should be {expected[at]:g}.",
-    )
+    return (expected, actual, f"With {case}, output {list(at)} is {actual[at]:g} and should be {expected[at]:g}.")

@@ -33,9 +33,7 @@ class DigitExplorer(widgets.VBox):
     def __init__(self, digit: int = 7, backend: str = "auto") -> None:
         first, (self._images, self._labels) = mnist.sample_digit(digit), mnist.test_set()
         # Staged, because a single plan keeps its feature maps to itself.
-        self._engines = {
-            name: build(mnist.model(name), BATCHES, backend, staged=True) for name in mnist.PRECISIONS
-        }
+        self._engines = {name: build(mnist.model(name), BATCHES, backend, staged=True) for name in mnist.PRECISIONS}
         for engine in self._engines.values():  # now, so that no click waits for buffers
             for profile in range(len(BATCHES)):
                 mnist.classify(engine, first, profile)
@@ -44,9 +42,7 @@ class DigitExplorer(widgets.VBox):
         self.probabilities: np.ndarray | None = None
 
         narrow = {"width": "198px"}
-        self.buttons = [
-            widgets.Button(description=str(n), layout={"width": "36px", "padding": "0"}) for n in range(10)
-        ]
+        self.buttons = [widgets.Button(description=str(n), layout={"width": "36px", "padding": "0"}) for n in range(10)]
         self.index = widgets.BoundedIntText(
             0, min=0, max=len(self._images) - 1, description="Test image", layout=narrow
         )
@@ -101,17 +97,14 @@ class DigitExplorer(widgets.VBox):
 
     def _on_drawing(self, change: Any) -> None:
         if change.new:
-            self._show(
-                "your drawing", lambda: mnist.read_digit(base64.b64decode(change.new), name="The drawing")
-            )
+            self._show("your drawing", lambda: mnist.read_digit(base64.b64decode(change.new), name="The drawing"))
         else:
             self._show("", None)
 
     def _on_upload(self, change: Any) -> None:
-        for file in change.new[-1:]:
-            self._show(
-                file["name"], lambda file=file: mnist.read_digit(bytes(file["content"]), name=file["name"])
-            )  # type: ignore[misc]
+        if change.new:
+            name, content = change.new[-1]["name"], bytes(change.new[-1]["content"])
+            self._show(name, lambda: mnist.read_digit(content, name=name))
 
     def _show(self, name: str, read: Callable[[], np.ndarray] | None) -> None:
         with self._lock:
@@ -127,9 +120,7 @@ class DigitExplorer(widgets.VBox):
             self._summary = f"{headline}  {detail}"
             self.picture.value = png or self._view.blank()
             # Escaped and inside <code>, so that a file's name is neither markup nor mathematics.
-            self.status.value = (
-                f'<b style="font-size:1.3em">{headline}</b><br><code>{html.escape(detail)}</code>'
-            )
+            self.status.value = f'<b style="font-size:1.3em">{headline}</b><br><code>{html.escape(detail)}</code>'
 
     def _classify(self, name: str, image: np.ndarray) -> tuple[str, str, bytes]:
         engine, profile = self._engines[self.precision.value], self.profile.value
@@ -143,7 +134,5 @@ class DigitExplorer(widgets.VBox):
         maps = [tensors[tensor][0] for stage in pools for tensor in stage.inputs + stage.outputs]
         self.probabilities = probabilities = mnist.softmax(logits[0])
         headline = f"Read as {probabilities.argmax()}, with probability {probabilities.max():.3f}"
-        detail = (
-            f"{name}; {self.precision.value}, batch {len(batch)}; {milliseconds:.2f} ms on {engine.ran_on}"
-        )
+        detail = f"{name}; {self.precision.value}, batch {len(batch)}; {milliseconds:.2f} ms on {engine.ran_on}"
         return headline, detail, self._view.png(image, probabilities, maps)

@@ -20,11 +20,9 @@ class DigitView:
     def __init__(self) -> None:
         self.figure = new_figure(8, 5.6)
         self.canvas = FigureCanvasAgg(self.figure)
-        top, bottom = self.figure.subfigures(2, 1, height_ratios=[1, 1.45])
+        top, bottom = self.figure.subfigures(2, 1, height_ratios=[1, 1.45], squeeze=False).flat
         left, right = top.subplots(1, 2, width_ratios=[1, 2.2])
-        self.images = [
-            draw_grid(left, np.zeros((28, 28)), "what the network receives", cmap="gray", vmin=0, vmax=1)
-        ]
+        self.images = [draw_grid(left, np.zeros((28, 28)), "what the network receives", cmap="gray", vmin=0, vmax=1)]
         self.bars = draw_probabilities(right, np.zeros(10))
         for axes, (title, (channels, side)) in zip(bottom.subplots(2, 2).flat, MAPS.items(), strict=True):
             self.images.append(
@@ -54,15 +52,11 @@ class DigitView:
             bar.set_height(probability)
             self.figure.draw_artist(bar)
         file = io.BytesIO()
-        Image.fromarray(np.asarray(self.canvas.buffer_rgba())).convert("RGB").save(
-            file, "png", compress_level=1
-        )
+        Image.fromarray(np.asarray(self.canvas.buffer_rgba())).convert("RGB").save(file, "png", compress_level=1)
         return file.getvalue()
 
     def blank(self) -> bytes:
-        return self.png(
-            np.zeros((28, 28)), np.zeros(10), [np.zeros((n, side, side)) for n, side in MAPS.values()]
-        )
+        return self.png(np.zeros((28, 28)), np.zeros(10), [np.zeros((n, side, side)) for n, side in MAPS.values()])
 
 
 def _mosaic(maps: np.ndarray) -> np.ndarray:

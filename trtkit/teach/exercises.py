@@ -27,23 +27,17 @@ def exercise(name: str, answer: Any) -> Verdict:
             return _plugin(task, answer)
         return _function(name, task, answer)
     except NotImplementedError:
-        return Verdict(
-            "To do", f"Exercise {name}: replace the TODO above with your code, then run both cells."
-        )
+        return Verdict("To do", f"Exercise {name}: replace the TODO above with your code, then run both cells.")
     except TrtkitError as error:
         return not_yet("the kit refused your answer", str(error))
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
-        return not_yet(
-            f"your code raised {type(error).__name__}", f"{error}\n  in {frame.name}: {frame.line}"
-        )
+        return not_yet(f"your code raised {type(error).__name__}", f"{error}\n  in {frame.name}: {frame.line}")
 
 
 def _checked(plugin: Plugin, shapes: list[Any]) -> Verdict:
     verdict = check(plugin, shapes)
-    untouched = (
-        verdict.mistake == diagnosis.UNWRITTEN and verdict.arrays and np.isnan(verdict.arrays[1]).all()
-    )
+    untouched = verdict.mistake == diagnosis.UNWRITTEN and verdict.arrays and np.isnan(verdict.arrays[1]).all()
     if untouched and "TODO" in plugin.source.text:
         raise NotImplementedError
     return verdict
@@ -94,12 +88,8 @@ def _function(name: str, task: FunctionTask, answer: Any) -> Verdict:
                 return diagnosis.wrong_shape(expected, tuple(actual), given)
         elif not _same(expected, actual):
             overflowed = isinstance(actual, np.ndarray) and not np.isfinite(actual).all()
-            mistake = (
-                "an overflow" if overflowed else "a missing return" if actual is None else "a wrong result"
-            )
-            return not_yet(
-                mistake, f"{name}({given}) gave {actual}, not {np.asarray(expected, object).tolist()}."
-            )
+            mistake = "an overflow" if overflowed else "a missing return" if actual is None else "a wrong result"
+            return not_yet(mistake, f"{name}({given}) gave {actual}, not {np.asarray(expected, object).tolist()}.")
     return Verdict("Passed", f"Your {name} is right in all {len(task.arguments)} cases.")
 
 
@@ -110,8 +100,4 @@ def _same(expected: Any, actual: Any) -> bool:
             and len(actual) == len(expected)
             and all(map(_same, expected, actual))
         )
-    return (
-        actual is not None
-        and np.shape(actual) == np.shape(expected)
-        and np.allclose(actual, expected, 1e-4, 1e-6)
-    )
+    return actual is not None and np.shape(actual) == np.shape(expected) and np.allclose(actual, expected, 1e-4, 1e-6)

@@ -30,9 +30,7 @@ class HexView:
             offset += len(span.data)
 
     def __repr__(self) -> str:
-        return "\n".join(
-            f"{offset:>7}  {data:<{3 * WIDEST + 3}} {label}" for offset, data, _, label in self._rows()
-        )
+        return "\n".join(f"{offset:>7}  {data:<{3 * WIDEST + 3}} {label}" for offset, data, _, label in self._rows())
 
     def _repr_html_(self) -> str:
         lines = []

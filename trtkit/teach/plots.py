@@ -75,9 +75,7 @@ def grids(named: dict[str, np.ndarray], *, same_scale: bool = True) -> Picture:
     planes = {name: np.atleast_2d(np.squeeze(values)).astype(float) for name, values in named.items()}
     limits = {"vmin": min(map(np.nanmin, planes.values())), "vmax": max(map(np.nanmax, planes.values()))}
     figure = new_figure(min(10.5, 3.4 * len(planes)), 3)
-    for axes, (name, values) in zip(
-        figure.subplots(1, len(planes), squeeze=False)[0], planes.items(), strict=True
-    ):
+    for axes, (name, values) in zip(figure.subplots(1, len(planes), squeeze=False)[0], planes.items(), strict=True):
         image = draw_grid(axes, values, name, **(limits if same_scale else {}))
         if max(values.shape) > 10:
             figure.colorbar(image, shrink=0.7)
@@ -91,9 +89,7 @@ def comparison(expected: np.ndarray, actual: np.ndarray) -> Picture:
     with np.errstate(invalid="ignore"):
         difference = actual - expected
     plane = int(np.nan_to_num(np.abs(difference), nan=1e9, posinf=1e9).sum(axis=(1, 2)).argmax())
-    reach, gap = (
-        max(1e-3, np.abs(x[np.isfinite(x)]).max(initial=0)) for x in (expected[plane], difference[plane])
-    )
+    reach, gap = (max(1e-3, np.abs(x[np.isfinite(x)]).max(initial=0)) for x in (expected[plane], difference[plane]))
     figure = new_figure(9, 2.7)
     left, middle, right = figure.subplots(1, 3)
     draw_grid(
@@ -124,9 +120,7 @@ def prediction(image: np.ndarray, probabilities: np.ndarray, ran_on: str) -> Pic
 
 def digits(images: np.ndarray, titles: Sequence[str], ran_on: str) -> Picture:
     figure = new_figure(1.15 * len(images), 1.8)
-    for axes, image, title in zip(
-        figure.subplots(1, len(images), squeeze=False)[0], images, titles, strict=True
-    ):
+    for axes, image, title in zip(figure.subplots(1, len(images), squeeze=False)[0], images, titles, strict=True):
         axes.imshow(np.reshape(image, (28, 28)), cmap="gray")
         axes.set_title(title, fontsize=9, parse_math=False)
         axes.axis("off")
@@ -141,7 +135,7 @@ def confusion(labels: np.ndarray, predicted: np.ndarray, ran_on: str) -> Picture
     axes.imshow(np.log1p(counts), cmap="Blues")
     for (row, column), count in np.ndenumerate(counts):
         ink = "white" if count**2 > counts.max() else "black"
-        axes.text(column, row, count or "", ha="center", va="center", color=ink, fontsize=8)
+        axes.text(column, row, str(count or ""), ha="center", va="center", color=ink, fontsize=8)
     axes.set(xlabel="predicted digit", ylabel="true digit", xticks=range(10), yticks=range(10))
     axes.set_title(f"{np.mean(labels == predicted):.2%} right\non {ran_on}", fontsize=9)
     return picture(figure, "The confusion matrix")
@@ -171,7 +165,8 @@ def timeline(events: Sequence[Event]) -> Picture:
     callers = dict.fromkeys(event.caller for event in events)
     for caller, colour, marker in zip(callers, (BLUE, ORANGE, GREEN, PINK, RED, SKY), "osD^vP", strict=False):
         points = [(n, lanes.index(event.step)) for n, event in enumerate(events) if event.caller == caller]
-        axes.scatter(*np.transpose(points), color=colour, marker=marker, s=70, label=caller)
+        x, y = np.transpose(points)
+        axes.scatter(x, y, color=colour, marker=marker, s=70, label=caller)
     axes.set(xlabel="order of calls", ylabel="step", yticks=range(5), yticklabels=lanes, ylim=(4.5, -0.5))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(loc="outside right center", title="called by", frameon=False)
@@ -186,9 +181,7 @@ def bench_chart(report: dict[str, Any]) -> Picture:
     axes.axvline(1, color="black", lw=1)
     peers = ("copy", "torch", "torch.compile", "tensorrt", "onnxruntime")
     for peer, colour, marker in zip(peers, (GREY, ORANGE, RED, GREEN, BLUE), "sovD^", strict=True):
-        if points := [
-            (row["peers"][peer] / row["us"], n) for n, row in enumerate(rows) if peer in row["peers"]
-        ]:
+        if points := [(row["peers"][peer] / row["us"], n) for n, row in enumerate(rows) if peer in row["peers"]]:
             axes.scatter(*np.transpose(points), color=colour, marker=marker, label=peer, zorder=3, alpha=0.85)
     labels = [f"{row['case']} {row['dtype']} ({row['us']:,.0f} µs)" for row in rows]
     axes.set_xscale("log", base=2)
@@ -197,9 +190,7 @@ def bench_chart(report: dict[str, Any]) -> Picture:
         xlabel="peer's time / trtkit's time (right of the line: trtkit is faster)",
         ylabel="case (trtkit's time)",
     )
-    axes.set(
-        yticks=range(len(rows)), yticklabels=labels, ylim=(len(rows) - 0.4, -0.6), title=report["device"]
-    )
+    axes.set(yticks=range(len(rows)), yticklabels=labels, ylim=(len(rows) - 0.4, -0.6), title=report["device"])
     axes.grid(color="#e5e5e5")
     if rows:
         figure.legend(loc="outside upper right", ncols=5, frameon=False)

@@ -49,9 +49,7 @@ class PluginExplorer(widgets.VBox):
 
     def _update(self, _: Any = None) -> None:
         values = {
-            name: tuple(control.value for control in row)
-            if self.plugin.fields[name].is_tuple
-            else row[0].value
+            name: tuple(control.value for control in row) if self.plugin.fields[name].is_tuple else row[0].value
             for name, row in self.controls.items()
         }
         try:
@@ -85,9 +83,7 @@ class PluginExplorer(widgets.VBox):
             [divmod(cell, x.shape[1]) for cell in self._behind()[row * y.shape[1] + column]],
             [(row, column)],
         )
-        for axes, values, title, cells in zip(
-            figure.subplots(1, 2), (x, y), ("input", "output"), marked, strict=True
-        ):
+        for axes, values, title, cells in zip(figure.subplots(1, 2), (x, y), ("input", "output"), marked, strict=True):
             draw_grid(axes, values, title, vmin=x.min(), vmax=x.max())
             for r, c in cells:
                 axes.add_patch(Rectangle((c - 0.5, r - 0.5), 1, 1, fill=False, color=RED, lw=3))

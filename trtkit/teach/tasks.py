@@ -90,7 +90,8 @@ TASKS: dict[str, KernelTask | FunctionTask | PluginTask] = {
         [((5, 1, 28, 28), np.float32), ((5, 10), np.float16), ((3,), np.int64)],
     ),
     "softmax": FunctionTask(
-        softmax, [(np.float32([[1, 2, 3], [0, 0, 0]]),), (np.float32([[1000, 999], [-1000, -1001]]),)]
+        softmax,
+        [(np.array([[1, 2, 3], [0, 0, 0]], np.float32),), (np.array([[1000, 999], [-1000, -1001]], np.float32),)],
     ),
     "quantize": KernelTask(
         lambda x: np.clip(np.rint(x / np.float32(0.07)), -128, 127).astype(np.int8),
@@ -98,7 +99,7 @@ TASKS: dict[str, KernelTask | FunctionTask | PluginTask] = {
         [(8,), (1000,)],
     ),
     "int8_scale": FunctionTask(
-        lambda x: np.abs(x).max() / 127, [(np.float32([0, 2.54, 1]),), (np.float32([[-12.7, 3]]),)]
+        lambda x: np.abs(x).max() / 127, [(np.array([0, 2.54, 1], np.float32),), (np.array([[-12.7, 3]], np.float32),)]
     ),
     "row_mean": KernelTask(
         lambda x: x.mean(axis=1, dtype=np.float32).astype(x.dtype),

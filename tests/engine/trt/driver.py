@@ -97,9 +97,7 @@ class Expressions:
 
 def create(plugin_id, fields, phase):
     """`fields` maps names to arrays. Gives None where TensorRT would get null."""
-    library = re.search(r"/\S*lib(?:tensorrt_rtx|nvinfer_lean)\.so\S*", Path("/proc/self/maps").read_text())[
-        0
-    ]
+    library = re.search(r"/\S*lib(?:tensorrt_rtx|nvinfer_lean)\.so\S*", Path("/proc/self/maps").read_text())[0]
     get_registry = c.CDLL(library).getPluginRegistry
     get_registry.restype = POINTER
     creator = virtual(get_registry(), 10, POINTER, *(part.encode() for part in plugin_id))
@@ -151,10 +149,7 @@ class Handle:
             (
                 DimsExprs(
                     len(x.shape),
-                    tuple(
-                        expressions.new(size, n > 0 or axis not in dynamic)
-                        for axis, size in enumerate(x.shape)
-                    ),
+                    tuple(expressions.new(size, n > 0 or axis not in dynamic) for axis, size in enumerate(x.shape)),
                 )
                 for n, x in enumerate(inputs)
             ),
@@ -210,9 +205,7 @@ class Handle:
         return virtual(self.runtime, 4, c.c_int32, tactic)
 
     def shape_change(self, inputs, outputs):
-        return virtual(
-            self.runtime, 5, c.c_int32, describe(inputs), len(inputs), describe(outputs), len(outputs)
-        )
+        return virtual(self.runtime, 5, c.c_int32, describe(inputs), len(inputs), describe(outputs), len(outputs))
 
     def enqueue(self, inputs, outputs, stream):
         addresses = (array(POINTER, (x.address for x in tensors)) for tensors in (inputs, outputs))
@@ -225,7 +218,5 @@ def read_fields(pointer):
     stored = {}
     for field in pointer.contents.fields[: pointer.contents.count]:
         dtype = np.dtype(FIELD_TYPES[field.type])
-        stored[field.name.decode()] = np.frombuffer(
-            c.string_at(field.data, field.length * dtype.itemsize), dtype
-        )
+        stored[field.name.decode()] = np.frombuffer(c.string_at(field.data, field.length * dtype.itemsize), dtype)
     return stored

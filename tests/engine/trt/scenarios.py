@@ -32,10 +32,7 @@ CASES = [  # a plugin, its inputs, and the axes that are symbolic while building
 
 def from_parser(plugin):
     """Fields as the ONNX parser delivers them: text ends in a NUL."""
-    return {
-        name: np.append(x, np.uint8(0)) if x.dtype == np.uint8 else x
-        for name, x in plugin.stored_fields().items()
-    }
+    return {name: np.append(x, np.uint8(0)) if x.dtype == np.uint8 else x for name, x in plugin.stored_fields().items()}
 
 
 def build(trt, folder):
@@ -61,9 +58,7 @@ def build(trt, folder):
             ) == (0, 0, 0)
             pointer = handle.fields_pointer()
         gc.collect()
-        litter = [
-            np.full(size, -1, np.int32) for size in range(1, 9) for _ in range(50)
-        ]  # would reuse freed fields
+        litter = [np.full(size, -1, np.int32) for size in range(1, 9) for _ in range(50)]  # would reuse freed fields
         np.savez(Path(folder, f"{number}.npz"), **driver.read_fields(pointer))
         del litter
         handle.delete()
@@ -75,16 +70,12 @@ def build(trt, folder):
 def load(trt, folder):
     for number, (plugin, inputs, _) in enumerate(CASES):
         with trtkit.trace() as events:
-            loaded = driver.create(
-                plugin.plugin_id, dict(np.load(Path(folder, f"{number}.npz"))), driver.RUNTIME
-            )
+            loaded = driver.create(plugin.plugin_id, dict(np.load(Path(folder, f"{number}.npz"))), driver.RUNTIME)
         assert (events[-1].step, events[-1].plugin) == ("load", repr(plugin))
         handle = loaded.attach()
         assert handle.address != loaded.address and handle.runtime and not handle.build and not loaded.build
         again, original = driver.read_fields(handle.fields_pointer()), from_parser(plugin)
-        assert {name: x.tobytes() for name, x in again.items()} == {
-            name: x.tobytes() for name, x in original.items()
-        }
+        assert {name: x.tobytes() for name, x in again.items()} == {name: x.tobytes() for name, x in original.items()}
         assert handle.set_tactic(0) == handle.shape_change(inputs, as_list(plugin.reference(*inputs))) == 0
         if kernel.pick_device() == "gpu":
             enqueue(handle, plugin, inputs)

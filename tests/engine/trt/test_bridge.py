@@ -60,6 +60,4 @@ def test_the_real_parser_delivers_the_fields_and_a_callbacks_error_reaches_the_c
         make_program(model, None, Messages("tensorrt-rtx"), staged=False, progress=None)
     print(caught.value.args[0] == EVERYTHING, caught.traceback[-1].name, *caught.value.__notes__)
     """
-    assert python(script, env={"PYTHONPATH": str(folder)}).stdout.startswith(
-        "True validate Build with staged=True"
-    )
+    assert python(script, env={"PYTHONPATH": str(folder)}).stdout.startswith("True validate Build with staged=True")

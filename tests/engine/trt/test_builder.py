@@ -40,9 +40,7 @@ def test_a_null_becomes_an_exception_with_code_and_severity(rtx):
     messages = Messages(rtx)
     with pytest.raises(TensorRTError, match="no optimization profile") as caught:
         builder.build_plan(mnist.model(plugins=False), [], messages, None)
-    assert [(record.severity, record.code) for record in caught.value.records] == [
-        ("ERROR", "INVALID_CONFIG")
-    ]
+    assert [(record.severity, record.code) for record in caught.value.records] == [("ERROR", "INVALID_CONFIG")]
     assert tuple(messages.records) == caught.value.records
 
 
@@ -66,16 +64,12 @@ def test_runtime_errors_are_kept_on_the_engine(gpu_backend):
         context = engine.executor.prepare(0).steps[0]
         with gpu(), pytest.raises(TensorRTError, match="give 'image' the shape") as caught:
             context.reshape({"image": (9, 9)}, [])
-        assert (
-            caught.value.records[0].code == "INVALID_ARGUMENT" and caught.value.records[0] in engine.records
-        )
+        assert caught.value.records[0].code == "INVALID_ARGUMENT" and caught.value.records[0] in engine.records
 
 
 def test_a_card_that_tensorrt_refuses_is_passed_over(gpu_backend, monkeypatch):
     """A real refusal needs a certain card and release, so here the plan is spoilt instead."""
-    monkeypatch.setattr(
-        "trtkit.engine.backends.Plan", lambda data, messages: runtime.Plan(data[:100], messages)
-    )
+    monkeypatch.setattr("trtkit.engine.backends.Plan", lambda data, messages: runtime.Plan(data[:100], messages))
     assert f"refuses the {gpu().name}" in trtkit.engine.backends.why_not.__wrapped__(gpu_backend)
 
 

@@ -35,9 +35,7 @@ def register_plugins(trt: Any) -> None:
             plugins.deregister_creator(old)
         creator = _classes(trt)[1](plugin_class)
         if not plugins.register_creator(creator, plugin_id.namespace):
-            raise TensorRTError(
-                f"TensorRT has another creator for {plugin_id}. Rename your plugin or its namespace."
-            )
+            raise TensorRTError(f"TensorRT has another creator for {plugin_id}. Rename your plugin or its namespace.")
         _creators[trt, plugin_id] = creator
 
 
@@ -64,9 +62,7 @@ def _classes(trt: Any) -> tuple[type, type]:
     def as_field(name: str, stored: np.ndarray) -> Any:
         kind = getattr(trt.PluginFieldType, FIELD_TYPES[stored.dtype.name])
         # Text ends in a NUL, as it does when it comes from the ONNX parser.
-        return trt.PluginField(
-            name, np.append(stored, np.uint8(0)) if stored.dtype == BYTES else stored, kind
-        )
+        return trt.PluginField(name, np.append(stored, np.uint8(0)) if stored.dtype == BYTES else stored, kind)
 
     def from_field(field: Any) -> np.ndarray:
         if field.type.name in ("CHAR", "UNKNOWN"):
@@ -102,24 +98,17 @@ def _classes(trt: Any) -> tuple[type, type]:
 
         @callback
         def get_output_data_types(self, input_types: Any) -> list[Any]:
-            return [
-                trt_dtype(trt, dtype)
-                for dtype in self.plugin.infer_dtypes(list(map(numpy_dtype, input_types)))
-            ]
+            return [trt_dtype(trt, dtype) for dtype in self.plugin.infer_dtypes(list(map(numpy_dtype, input_types)))]
 
         @callback
         def get_output_shapes(self, inputs: Any, shape_inputs: Any, builder: Any) -> list[Any]:
             def size(each: Any) -> Any:
                 return (
-                    each.get_constant_value()
-                    if each.is_constant()
-                    else Symbol(each, builder, trt.DimensionOperation)
+                    each.get_constant_value() if each.is_constant() else Symbol(each, builder, trt.DimensionOperation)
                 )
 
             outputs = []
-            for shape in self.plugin.infer_shapes(
-                [tuple(size(dims[i]) for i in range(len(dims))) for dims in inputs]
-            ):
+            for shape in self.plugin.infer_shapes([tuple(size(dims[i]) for i in range(len(dims))) for dims in inputs]):
                 outputs.append(trt.DimsExprs(len(shape)))
                 for axis, each in enumerate(shape):
                     outputs[-1][axis] = expression_of(each, builder)
@@ -135,10 +124,7 @@ def _classes(trt: Any) -> tuple[type, type]:
                 dtypes = [numpy_dtype(each.type) for each in offered]
                 if position < num_inputs - 1:
                     return dtypes[0] in map(np.dtype, self.plugin.dtypes)
-                return (
-                    dtypes[-1]
-                    == [*dtypes[:num_inputs], *self.plugin.infer_dtypes(dtypes[:num_inputs])][position]
-                )
+                return dtypes[-1] == [*dtypes[:num_inputs], *self.plugin.infer_dtypes(dtypes[:num_inputs])][position]
             except InputError:
                 return False
 
@@ -177,10 +163,8 @@ def _classes(trt: Any) -> tuple[type, type]:
                 self.free()
                 with gpu():
                     memory, state = Memory(), self.on_gpu
-                    self.free = gpu().on_collection(self, lambda: (memory.free(), state.clear()))
-                    state.update(
-                        runner=GpuRunner(self.plugin, dtypes, memory), streams=StreamBridge(), dtypes=dtypes
-                    )
+                    self.free = gpu().on_collection(self, memory.free, state.clear)
+                    state.update(runner=GpuRunner(self.plugin, dtypes, memory), streams=StreamBridge(), dtypes=dtypes)
 
         @callback
         def enqueue(
@@ -188,9 +172,7 @@ def _classes(trt: Any) -> tuple[type, type]:
         ) -> None:
             kernel.pick_device("gpu")
             with gpu(), self.on_gpu["streams"].on(stream) as ours:
-                self.on_gpu["runner"].enqueue(
-                    tensors(input_desc, inputs), tensors(output_desc, outputs), ours
-                )
+                self.on_gpu["runner"].enqueue(tensors(input_desc, inputs), tensors(output_desc, outputs), ours)
 
         @callback
         def destroy(self) -> None:
@@ -201,9 +183,7 @@ def _classes(trt: Any) -> tuple[type, type]:
             trt.IPluginCreatorV3One.__init__(self)
             self.name, self.plugin_version, self.plugin_namespace = plugin_class.plugin_id
             self.plugin_class = plugin_class
-            self.fields = [
-                as_field(name, np.empty(0, each.storage)) for name, each in plugin_class.fields.items()
-            ]
+            self.fields = [as_field(name, np.empty(0, each.storage)) for name, each in plugin_class.fields.items()]
             self.field_names = trt.PluginFieldCollection(self.fields)
 
         @callback

@@ -27,30 +27,19 @@ class Plan:
         for name in names:
             layout = engine.get_tensor_location(name), engine.get_tensor_format(name)
             if layout != (trt.TensorLocation.DEVICE, trt.TensorFormat.LINEAR):
-                raise InputError(
-                    f"The plan's tensor {name!r} is not a plain device array. Build from its ONNX model."
-                )
+                raise InputError(f"The plan's tensor {name!r} is not a plain device array. Build from its ONNX model.")
         inputs = tuple(name for name in names if engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT)
         outputs = tuple(name for name in names if name not in inputs)
         profiles = []
         for number in range(engine.num_optimization_profiles):
-            profile = {
-                name: Range(*map(tuple, engine.get_tensor_profile_shape(name, number))) for name in inputs
-            }
+            profile = {name: Range(*map(tuple, engine.get_tensor_profile_shape(name, number))) for name in inputs}
             context = Context(self, number, gpu().stream())
             try:
-                corners = [
-                    context.reshape({name: profile[name][i] for name in inputs}, outputs) for i in range(3)
-                ]
+                corners = [context.reshape({name: profile[name][i] for name in inputs}, outputs) for i in range(3)]
             finally:
                 context.free()
             profiles.append(profile | dict(zip(outputs, map(Range, *corners), strict=True)))
-        return (
-            inputs,
-            outputs,
-            {name: numpy_dtype(engine.get_tensor_dtype(name)) for name in names},
-            tuple(profiles),
-        )
+        return (inputs, outputs, {name: numpy_dtype(engine.get_tensor_dtype(name)) for name in names}, tuple(profiles))
 
     def free(self) -> None:
         self.engine = None
@@ -72,10 +61,7 @@ class Context:
         self.context = check(engine.create_execution_context(*self.options), "create an execution context")
         self.context.error_recorder = self.messages.recorder
         if profile and engine.num_optimization_profiles > 1:  # a plan with fixed shapes has only one
-            check(
-                self.context.set_optimization_profile_async(profile, stream.handle),
-                f"select profile {profile}",
-            )
+            check(self.context.set_optimization_profile_async(profile, stream.handle), f"select profile {profile}")
         self.aux_streams = [gpu().stream() for _ in range(engine.num_aux_streams)]
 
     def reshape(self, inputs: dict[str, Shape], outputs: Sequence[str]) -> list[Shape]:
