@@ -157,3 +157,12 @@ def test_bench_reports_rows_and_draws_a_chart(device, tmp_path):
     for row in found["rows"]:
         assert row["us"] > 0 and ("tensorrt" in row["peers"]) != ("tensorrt" in row["skipped"])
     assert Image.open(tmp_path / "c.png").width > 400
+
+
+def test_use_plugins_offers_the_users_classes_too(tmp_path):
+    onnx.save(make_model([make_node("Identity", ["x"], ["y"])], {"x": X}, ["y"]), tmp_path / "m.onnx")
+    (tmp_path / "mine.py").write_text(
+        "from tests.support import define_add\ndefine_add(0).replacing = classmethod(lambda cls, node: cls())"
+    )
+    built = report("build", "m.onnx", "--saveEngine=e", "--use-plugins", "--plugins=mine.py", cwd=tmp_path)
+    assert built["stages"][0]["operators"] == ["Add"]

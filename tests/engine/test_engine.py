@@ -3,6 +3,7 @@
 import importlib.util
 import os
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ import trtkit
 from tests.support import define_add, noise, python
 from trtkit import make_model, mnist, plugin_model, plugin_node
 from trtkit.engine import backends
-from trtkit.engine.verification import compare_with_cpu
+from trtkit.engine.verification import check_first_run
 from trtkit.errors import BackendError, InputError, Notice, PluginError
 from trtkit.kernel.device import gpu, why_no_gpu
 from trtkit.plugins import MaxPool
@@ -138,13 +139,11 @@ def test_tensors_between_stages(build):
 
 def test_the_first_run_check_catches_a_mismatch_and_names_the_way_out(build):
     model = add_then_negate(define_add(1)())
-    right, on_cpu = build(model, [(1, 2, 4)]), trtkit.build(model, [1], "cpu")
-    right.first_run_check = lambda *run: compare_with_cpu(lambda profiles: on_cpu, *run)
+    right, wrong, on_cpu = build(model, [(1, 2, 4)]), build(model, [1]), partial(trtkit.build, model, backend="cpu")
+    check_first_run(right, on_cpu)
+    define_add(2)  # from here on the CPU's answer is another
+    check_first_run(wrong, on_cpu)
     assert right(X.repeat(4, 0)).shape == (4, 4) and right.first_run_check is None
-
-    wrong = build(model, [1])
-    define_add(2)
-    wrong.first_run_check = lambda *run: compare_with_cpu(lambda profiles: trtkit.build(model, profiles, "cpu"), *run)
     for _ in range(2):
         with pytest.raises(PluginError, match=r"differs from the CPU.*staged=True"):
             wrong(X)

@@ -213,9 +213,14 @@ def test_use_plugins_minds_types_and_sees_past_other_plugins():
 
 
 def test_sizes_that_depend_on_the_data(rtx):
-    model = make_model([make_node("NonZero", ["x"], ["y"])], {"x": X}, ["y"])
+    model = make_model(
+        [make_node("Greater", ["x", "t"], ["a"]), make_node("NonZero", ["a"], ["y"])],
+        {"x": X},
+        ["y"],
+        {"t": np.float32(5)},
+    )
     engine = trtkit.build(model, [3], "cpu")
-    assert engine(X * (X > 0)).shape == (4, (X > 0).sum()) and engine.io_tensors()[1].nbytes is None
+    assert engine(X).shape == (4, (X > 5).sum()) and engine.io_tensors()[1].nbytes is None
     with pytest.raises(InputError, match="depends on the data"):
         trtkit.build(model, [3], rtx)
 
@@ -254,3 +259,30 @@ def test_default_profiles():
         trtkit.build(fixed, [5], "cpu")
     batches = trtkit.build(trtkit.mnist.model(), backend="cpu").profiles[0]["image"]
     assert batches.min[0] == 1 and batches.max[0] >= 10_000
+    growing = make_model([plugin_node(ResizeNearest(64), ["x"], ["y"])], {"x": X}, ["y"])
+    assert trtkit.build(growing, backend="cpu").io_tensors()[1].nbytes <= 2**30
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda: make_model([pool()], {"x": (1, 4)}, ["y"]),
+        lambda: make_model([pool()], [X], ["y"]),
+        lambda: make_model(pool(), {"x": X}, ["y"]),
+        lambda: trtkit.plugin_model(MaxPool(), X.shape),
+        lambda: trtkit.plugin_model(MaxPool, X),
+        lambda: trtkit.use_plugins(make_model([pool()], {"x": X}, ["y"]), [MaxPool()]),
+        lambda: trtkit.build(b"bytes"),
+        lambda: trtkit.load(None),
+        lambda: trtkit.register_plugins("tensorrt"),
+        lambda: trtkit.kernel.compile(MaxPool.source, "fp16"),
+    ],
+)
+def test_arguments_of_the_wrong_kind(mistake):
+    with pytest.raises(InputError):
+        mistake()
+
+
+def test_one_name_is_not_split_into_letters():
+    model = make_model([plugin_node(MaxPool(), "image", "pooled")], {"image": X}, "pooled")
+    assert trtkit.build(model, [3], "cpu").program.outputs == ("pooled",)

@@ -18,6 +18,12 @@ def test_several_inputs_and_outputs(device):
     assert type(total + 1) is np.ndarray and type(total.sum()) is np.float32
 
 
+def test_inputs_of_unequal_shape_never_reach_the_kernel():
+    for other in (X[0], X[..., :2]):
+        with pytest.raises(InputError, match="same shape"):
+            SumAndDifference()(X, other)
+
+
 def test_weights_reach_the_kernel(device):
     assert EVERYTHING([2, 4], device=device).tolist() == [3.5, 6.5]
 

@@ -19,7 +19,7 @@ from trtkit import mnist
 playwright = pytest.importorskip("playwright.sync_api")
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH")]
-playwright.expect.set_options(timeout=120_000)
+playwright.expect.set_options(timeout=60_000)
 expect = playwright.expect
 
 
@@ -55,7 +55,7 @@ def page():
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=CHROMIUM, args=["--disable-background-networking"])
         page = browser.new_page(viewport={"width": 1450, "height": 1000}, has_touch=True)
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(60_000)
         yield page
         browser.close()
 
@@ -64,7 +64,7 @@ def run_all(page, url):
     page.goto(url)
     expect(page.get_by_text("| Idle")).to_be_visible()
     page.get_by_role("menuitem", name="Run", exact=True).click()
-    page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+    page.locator('.lm-Menu-item[data-command="runmenu:run-all"]').click()
 
 
 def screenshots(page, element, name):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import trtkit
-from tests.support import EVERYTHING, SumAndDifference
+from tests.support import EVERYTHING, SumAndDifference, define_add
 from trtkit import Launch, Plugin
 from trtkit.errors import InputError
 from trtkit.plugins import BatchTile, MaxPool, ResizeNearest
@@ -80,6 +80,10 @@ def test_right_plugins_pass(plugin, device):
             "shared=0",
         ),
         ("] = best;", "] = bset;", "the kernel does not compile", "line 8"),
+        ("row * (width / 2)", "row * width / 2", "an index out of bounds", "float32[7, 7]"),
+        ("x[r * width + c]", "x[r, c]", "NumPy indexing in C++", "x[r, c]"),
+        ("height / 2 ||", "height // 2 ||", "Python's // in C++", "starts a comment"),
+        ("fmaxf(best,", "max(0,", "the kernel does not compile", "same type"),
         ("void pool", "void other", "the plugin's parts do not fit together", "no kernel called 'pool'"),
         (STORE, "__syncwarp();", "the kernel cannot be checked here", "__syncwarp"),
     ],
@@ -137,6 +141,37 @@ def test_a_sum_in_float16_is_caught():
     assert exercise("row_mean", source).mistake == "precision lost in a narrow type"
 
 
+def test_mixed_types_are_checked_with_example_arrays():
+    class Gather(Plugin):
+        source = "__global__ void take(const float* x, const int* at, float* y) { y[blockIdx.x] = x[at[blockIdx.x]]; }"
+
+        def output_shape(self, x, at):
+            return at
+
+        def output_dtype(self, x, at):
+            return x
+
+        def launch(self, x, at, y):
+            return Launch("take", x, at, y, grid=y.size, block=1)
+
+        def reference(self, x, at):
+            return x[at]
+
+    assert "with shapes or arrays" in trtkit.check(Gather()).message
+    assert trtkit.check(Gather(), [[(5,), np.int32([4, 0, 4])]])
+
+
+def test_tiny_outputs_are_judged_by_their_own_size():
+    class Tiny(define_add(0)):
+        dtypes = np.float16
+        source = "template <typename T> __global__ void add(const T* x, T* y, int n) { if (threadIdx.x < n) *y = 0; }"
+
+        def reference(self, x):
+            return x / 10_000
+
+    assert trtkit.check(Tiny(), [(1,)]).mistake in ("wrong values", "a maximum started at zero")
+
+
 @pytest.mark.gpu
 def test_a_race_shows_only_on_the_gpu():
     class Racy(Plugin):
@@ -162,6 +197,8 @@ def test_a_race_shows_only_on_the_gpu():
     [
         ("crop_shape", lambda x, b: (*x[:2], x[3] - 2 * b, x[2] - 2 * b), "height and width swapped"),
         ("crop_shape", lambda x, b: (*x[:2], x[2] - b, x[3] - b), "a wrong shape rule"),
+        ("crop_shape", lambda x, b: (*x[:2], x[2] - 4 * b / 2, x[3] - 2 * b), "sizes that are not whole numbers"),
+        ("trust", lambda active, nodes, gap: bool(nodes and gap <= 0.02), "a wrong result"),
         ("softmax", lambda x: np.exp(x) / np.exp(x).sum(1, keepdims=True), "an overflow"),
         ("int8_scale", lambda x: x.max() / 127, "a wrong result"),
         ("trust", lambda active, nodes, gap: bool(active and nodes and not gap > 0.02), "a wrong result"),

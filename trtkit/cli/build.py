@@ -18,7 +18,7 @@ def build(
     backend: Backend = "auto",
     staged: Annotated[bool, typer.Option("--staged", help="Full TensorRT: run plugins between plans.")] = False,
     fused: Annotated[bool, typer.Option("--fused", help="MNIST as one fused plugin.")] = False,
-    use_plugins: Annotated[bool, typer.Option("--use-plugins", help="Swap MaxPool and Resize for plugins.")] = False,
+    use_plugins: Annotated[bool, typer.Option("--use-plugins", help="Swap in plugins, yours first.")] = False,
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
@@ -26,17 +26,19 @@ def build(
     import trtkit
     from trtkit import mnist
     from trtkit.engine.inspection import inspect
+    from trtkit.plugin import registry
 
     profiles = [parse_profile(text) for text in profile or []]
     if model and (precision or fused):
         raise InputError(
             "--precision and --fused are for the MNIST model. Your model runs in the types it was exported with."
         )
-    if model and model.resolve() == save_engine.resolve():
-        raise InputError(f"--saveEngine would overwrite the model {model}. Choose another name.")
+    for given in filter(None, [model, *(plugins or [])]):
+        if given.resolve() == save_engine.resolve():
+            raise InputError(f"--saveEngine would overwrite {given}. Choose another name.")
     import_plugins(plugins)
     if model:
-        source = trtkit.use_plugins(model) if use_plugins else model
+        source = trtkit.use_plugins(model, list(reversed(registry.classes.values()))) if use_plugins else model
     else:
         source, profiles = mnist.model(precision or "fp32", fused=fused), profiles or MNIST_PROFILES
 

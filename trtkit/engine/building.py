@@ -13,13 +13,13 @@ from trtkit.engine.cpu import CALLER
 from trtkit.engine.cutting import Piece, as_model, cut
 from trtkit.engine.engine import Engine
 from trtkit.engine.nodes import declare_domain, plugin_node, plugin_of, subgraphs
-from trtkit.engine.profiles import Declared, read_profiles
+from trtkit.engine.profiles import Declared, default_batches, is_dynamic, read_profiles
 from trtkit.engine.program import Profile, Program, Stage, StoredPlugin
 from trtkit.engine.shapes import common_shape, dtype_of, propagate, value_info
 from trtkit.engine.trt.bridge import register_plugins
 from trtkit.engine.trt.builder import Progress, build_plan
 from trtkit.engine.trt.library import Messages
-from trtkit.engine.verification import STAGED, compare_with_cpu
+from trtkit.engine.verification import STAGED, check_first_run
 from trtkit.errors import InputError, Notice, TensorRTError
 from trtkit.onnx_file import ModelLike, read_model
 from trtkit.plugin.tracing import called_by
@@ -51,8 +51,8 @@ def build(
     engine = Engine(program, passed_over, messages)
     if reason := backends.why_not(backend):
         warnings.warn(f"The engine is built and can be saved, but cannot run here: {reason}.", Notice, stacklevel=2)
-    if verify and not program.staged and any(stage.plugins for stage in program.stages):
-        engine.first_run_check = partial(compare_with_cpu, partial(build, model, backend="cpu"))
+    if verify and program.has_plugins_inside_a_plan:
+        check_first_run(engine, partial(build, model, backend="cpu"))
     return engine
 
 
@@ -65,6 +65,9 @@ def make_program(
     dtypes, declared = _inputs(model.graph)
     inputs, outputs = tuple(dtypes), tuple(value.name for value in model.graph.output)
     pieces = cut(model.graph)
+    if profiles is None and is_dynamic(declared):
+        _, (single,) = propagate(model, pieces, dtypes, read_profiles([1], declared))
+        profiles = [default_batches(single, inputs)]
     dtypes, ranges = propagate(model, pieces, dtypes, read_profiles(profiles, declared))
     if messages and (unknown := [name for name, shapes in ranges[0].items() if -1 in shapes.max]):
         raise InputError(
@@ -110,7 +113,7 @@ def _whole(model: onnx.ModelProto, inputs: tuple[str, ...], outputs: tuple[str, 
     """The graph uncut, with every plugin node in the form that names its creator."""
     declare_domain(model)
     nodes = [
-        plugin_node(plugin, node.input, node.output, node.name) if (plugin := plugin_of(node)) else node
+        plugin_node(plugin, list(node.input), list(node.output), node.name) if (plugin := plugin_of(node)) else node
         for node in model.graph.node
     ]
     return Piece(inputs, outputs, nodes)

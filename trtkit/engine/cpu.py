@@ -35,7 +35,7 @@ def run_session(session: Any, inputs: dict[str, np.ndarray]) -> list[np.ndarray]
         return session.run(None, inputs)
     except Exception as error:
         shapes = {name: array.shape for name, array in inputs.items()}
-        raise InputError(f"The model's layers fail on {shapes}: {error}\nCheck those shapes and values.") from None
+        raise InputError(f"The model's layers fail on {shapes}: {error}\nCheck the profiles and the inputs.") from None
 
 
 class CpuExecutor:

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import onnx
@@ -13,14 +14,15 @@ from trtkit.engine.program import Program, Stage, Target
 from trtkit.engine.trt.bridge import register_plugins
 from trtkit.engine.trt.library import Messages
 from trtkit.engine.trt.runtime import Plan
+from trtkit.engine.verification import check_first_run
 from trtkit.errors import EngineFileError, Notice, TensorRTError
 from trtkit.files import PathLike
 from trtkit.kernel.device import gpu
 from trtkit.plugin import blob, registry
 
 
-def load(path: PathLike, backend: str = "auto") -> Engine:
-    """Open an engine file or a raw TensorRT plan. The file is never changed."""
+def load(path: PathLike, backend: str = "auto", *, verify: bool = True) -> Engine:
+    """Open an engine file or a raw TensorRT plan. The file is never changed. `verify` is as for `build`."""
     path = file.locate(path)
     if plan := file.raw_plan(path):
         return _load_plan(path, plan, backend)
@@ -37,7 +39,10 @@ def load(path: PathLike, backend: str = "auto") -> Engine:
     difference = _difference(program.target, backends.target(chosen))
     if not difference:
         try:
-            return Engine(program, passed_over, None if chosen == "cpu" else Messages(chosen))
+            engine = Engine(program, passed_over, None if chosen == "cpu" else Messages(chosen))
+            if verify and program.model and program.has_plugins_inside_a_plan:  # it may never have been run
+                check_first_run(engine, partial(build, onnx.load_from_string(program.model), backend="cpu"))
+            return engine
         except TensorRTError as error:
             difference = f"has a plan that this TensorRT refuses ({error})"
     if not program.model:
@@ -47,7 +52,7 @@ def load(path: PathLike, backend: str = "auto") -> Engine:
         )
     warnings.warn(f"{path} {difference}. Rebuilding it from its model; the file is unchanged.", Notice, stacklevel=2)
     staged = program.staged and built_for == "tensorrt"  # only there was it the user's choice
-    return build(onnx.load_from_string(program.model), program.input_profiles(), backend, staged=staged)
+    return build(onnx.load_from_string(program.model), program.input_profiles(), backend, staged=staged, verify=verify)
 
 
 def _difference(built: Target, here: Target) -> str | None:

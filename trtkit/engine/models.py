@@ -11,6 +11,7 @@ from trtkit.engine.nodes import DOMAIN, plugin_node
 from trtkit.engine.shapes import tensor_types, value_info
 from trtkit.errors import InputError
 from trtkit.plugin import Plugin
+from trtkit.result import as_list
 
 
 def make_model(
@@ -20,11 +21,15 @@ def make_model(
     weights: dict[str, np.ndarray] | None = None,
 ) -> onnx.ModelProto:
     """Each input has the type and shape of its example, with the first axis as a dynamic batch."""
+    if not isinstance(nodes, list | tuple) or not all(isinstance(node, onnx.NodeProto) for node in nodes):
+        raise InputError("nodes should be a list of ONNX nodes, from onnx.helper.make_node or trtkit.plugin_node.")
+    if not isinstance(inputs, dict) or not all(isinstance(x, np.ndarray | np.generic) for x in inputs.values()):
+        raise InputError(f"Each input needs a name and an example array, as in {{'x': x}}, not {inputs!r:.80}.")
     graph = helper.make_graph(
         nodes,
         "model",
         [value_info(name, x.dtype, [None, *x.shape[1:]][: x.ndim]) for name, x in inputs.items()],
-        [onnx.ValueInfoProto(name=name) for name in outputs],
+        [onnx.ValueInfoProto(name=name) for name in as_list(outputs)],
         [numpy_helper.from_array(np.asarray(value), name) for name, value in (weights or {}).items()],
     )
     opsets = [helper.make_opsetid("", 19), helper.make_opsetid(DOMAIN, 1)]
@@ -40,7 +45,7 @@ def make_model(
 def plugin_model(plugin: Plugin, *examples: np.ndarray) -> onnx.ModelProto:
     """A model that is one plugin, for inputs of exactly these types and shapes."""
     inputs = {f"x{number}": example for number, example in enumerate(examples)}
-    outputs = [f"y{number}" for number in range(plugin.num_outputs)]
+    outputs = [f"y{number}" for number in range(getattr(plugin, "num_outputs", 1))]
     model = make_model([plugin_node(plugin, list(inputs), outputs)], inputs, outputs)
     for value, example in zip(model.graph.input, examples, strict=True):
         value.CopyFrom(value_info(value.name, example.dtype, example.shape))

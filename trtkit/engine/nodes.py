@@ -11,6 +11,7 @@ from trtkit.errors import InputError, MissingPluginError
 from trtkit.plugin import Plugin, registry
 from trtkit.plugin.fields import BYTES, INT32, as_stored
 from trtkit.plugin.registry import NAMESPACE, PluginId
+from trtkit.result import as_list
 
 DOMAIN = "trtkit"
 
@@ -21,7 +22,13 @@ def plugin_node(plugin: Plugin, inputs: Sequence[str], outputs: Sequence[str], n
         raise InputError(f"Expected a plugin, such as MaxPool(), but got {plugin!r}.")
     op_type, version, namespace = plugin.plugin_id
     node = helper.make_node(
-        op_type, inputs, outputs, name, domain=DOMAIN, plugin_version=version, plugin_namespace=namespace
+        op_type,
+        as_list(inputs),
+        as_list(outputs),
+        name,
+        domain=DOMAIN,
+        plugin_version=version,
+        plugin_namespace=namespace,
     )
     for field, stored in plugin.stored_fields().items():
         if stored.dtype == BYTES:

@@ -8,17 +8,24 @@ from trtkit.engine.program import Profile, Range, Shape
 from trtkit.errors import InputError
 
 Declared = dict[str, tuple[int | None, ...] | None]  # each input's shape in the model; None is dynamic
-DEFAULT_ELEMENTS = 2**24  # the default profile's largest batch holds about this many input values
+
+
+def is_dynamic(inputs: Declared) -> bool:
+    return any(shape is None or None in shape for shape in inputs.values())
+
+
+def default_batches(single: Profile, inputs: tuple[str, ...]) -> tuple[int, int, int]:
+    """From the tensors at batch 1: up to 2^24 input values, and 2^28 in all that passes between stages."""
+    sizes = {name: abs(math.prod(shapes.max)) for name, shapes in single.items()}
+    room = min(2**14, 2**24 // max(1, sum(sizes[name] for name in inputs)), 2**28 // max(1, sum(sizes.values())))
+    largest = 2 ** int(math.log2(max(1, room)))
+    return (1, min(32, largest), largest)
 
 
 def read_profiles(given: Any, inputs: Declared) -> list[Profile]:
-    """From a list of batch sizes, (min, opt, max) triples, or dicts of full shapes."""
+    """From a list of batch sizes, (min, opt, max) triples, or dicts of full shapes. None: the model's own."""
     if given is None:
-        if all(shape is not None and None not in shape for shape in inputs.values()):
-            return [_checked(inputs, inputs)]
-        sample = sum(math.prod(size or 1 for size in (shape or ())[1:]) for shape in inputs.values())
-        largest = min(2**14, 2 ** int(math.log2(max(1, DEFAULT_ELEMENTS // sample))))
-        given = [(1, min(32, largest), largest)]
+        return [_checked(inputs, inputs)]
     if isinstance(given, int | dict):
         given = [given]
     if not isinstance(given, list) or not given:

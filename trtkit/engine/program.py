@@ -68,6 +68,10 @@ class Program:
     staged: bool = True
     model: bytes | None = field(default=None, repr=False)  # the source, to rebuild from
 
+    @property
+    def has_plugins_inside_a_plan(self) -> bool:
+        return any(stage.layers and stage.plugins for stage in self.stages)
+
     def input_profiles(self) -> list[Profile]:
         return [{name: profile[name] for name in self.inputs} for profile in self.profiles]
 

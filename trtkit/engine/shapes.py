@@ -1,7 +1,6 @@
 """Work out the type and shapes of every tensor that passes between pieces, with no GPU."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from trtkit.engine.program import Profile, Range, Shape
 from trtkit.errors import InputError
 
 Typed = tuple[np.dtype, Shape]
+FILLS = ([0], [1], [-100, 0, 100, 1, 7])  # inputs for finding shapes by running
 
 
 def dtype_of(element_type: int) -> np.dtype:
@@ -88,21 +88,26 @@ def _follow(model: onnx.ModelProto, pieces: list[Piece], known: dict[str, Typed]
                 f"The size of one of {piece.inputs} depends on the data, so no plugin can follow it. "
                 "Pad it to a fixed size."
             )
+        outputs: list[Typed] | None
         if piece.plugin:
             dtypes = piece.plugin.infer_dtypes([dtype for dtype, _ in inputs])
             outputs = list(zip(dtypes, piece.plugin.infer_shapes([shape for _, shape in inputs]), strict=True))
         else:
             values = [value_info(name, *known[name]) for name in piece.inputs]
             layers = as_model(piece, model, values, [onnx.ValueInfoProto(name=name) for name in piece.outputs])
-            outputs = _by_inference(layers) or _by_running(layers, {name: known[name] for name in piece.inputs})
+            outputs = _by_inference(layers)
+            if not outputs or any(map(_is_often_misjudged, piece.nodes)):
+                outputs = _by_running(layers, {name: known[name] for name in piece.inputs}, once=bool(outputs))
         known.update(zip(piece.outputs, outputs, strict=True))
     return known
 
 
+def _is_often_misjudged(node: onnx.NodeProto) -> bool:
+    """For these, ONNX's inference and the runtimes can differ by one."""
+    return node.op_type == "Resize" or any(each.name == "ceil_mode" and each.i for each in node.attribute)
+
+
 def _by_inference(model: onnx.ModelProto) -> list[Typed] | None:
-    for node in model.graph.node:  # for these, ONNX's inference and the runtimes can differ by one
-        if node.op_type == "Resize" or any(a.name == "ceil_mode" and a.i for a in node.attribute):
-            return None
     try:
         inferred = onnx.shape_inference.infer_shapes(model, strict_mode=True, data_prop=True)
     except onnx.shape_inference.InferenceError:
@@ -113,22 +118,27 @@ def _by_inference(model: onnx.ModelProto) -> list[Typed] | None:
     return [(dtype_of(t.elem_type), tuple(size.dim_value for size in t.shape.dim)) for t in types]
 
 
-def _by_running(model: onnx.ModelProto, inputs: dict[str, Typed]) -> list[Typed]:
-    """Run on zeros and on ones. A size that differs depends on the data, and becomes -1."""
-    session, runs = start_session(model.SerializeToString()), []
-
-    def run(fill: int) -> None:
-        runs.append(
-            run_session(session, {name: np.full(shape, fill, dtype) for name, (dtype, shape) in inputs.items()})
-        )
-
-    with suppress(InputError):  # zero may be no valid divisor, or one no valid index
-        run(0)
-    with suppress(*([InputError] if runs else [])):
-        run(1)
-    if not all(isinstance(output, np.ndarray) for output in runs[0]):
-        raise InputError("The model gives a sequence or a map, and engines pass only tensors. Export it with tensors.")
+def _by_running(model: onnx.ModelProto, inputs: dict[str, Typed], *, once: bool) -> list[Typed]:
+    """A size that differs from one fill to another depends on the data, and becomes -1."""
+    session, runs, errors = start_session(model.SerializeToString()), [], []
+    for fill in FILLS:
+        pattern = {name: np.array(fill).astype(dtype) for name, (dtype, _) in inputs.items()}
+        try:
+            outputs = run_session(session, {name: np.resize(pattern[name], inputs[name][1]) for name in inputs})
+        except InputError as error:  # zero may be no valid divisor, or 100 no valid index
+            errors.append(error)
+            continue
+        if not all(isinstance(output, np.ndarray) for output in outputs):
+            raise InputError("The model gives a sequence or a map, and engines pass only tensors. Export it so.")
+        runs.append([(output.dtype, output.shape) for output in outputs])
+        if once:
+            break
+    if not runs:
+        raise errors[0]
     return [
-        (first.dtype, tuple(a if a == b else -1 for a, b in zip(first.shape, last.shape, strict=True)))
-        for first, last in zip(runs[0], runs[-1], strict=True)
+        (
+            seen[0][0],
+            tuple(min(sizes) if len(set(sizes)) == 1 else -1 for sizes in zip(*(s for _, s in seen), strict=True)),
+        )
+        for seen in zip(*runs, strict=True)
     ]

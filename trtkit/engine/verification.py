@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -14,21 +15,23 @@ STAGED = "Build with staged=True to run the plugins between TensorRT plans inste
 TOLERANCE = 0.02  # relative norm: float16 and TF32 layers stay well below it, a wrong kernel far above
 
 
-def compare_with_cpu(build_on_cpu: Callable[..., Engine], engine: Engine, inputs: Sequence[np.ndarray]) -> None:
+def check_first_run(engine: Engine, build_on_cpu: Callable[..., Engine]) -> None:
+    """The CPU's engine is built now, while the plugin classes are those that the plan was made with."""
     smallest = min(engine.profiles, key=lambda profile: sum(math.prod(each.min) for each in profile.values()))
-    shapes = {name: each.min for name, each in smallest.items()}
-    sample = list(map(np.resize, inputs, shapes.values()))
     try:
-        with build_on_cpu([shapes]) as on_cpu:
-            expected = as_list(on_cpu(*sample))
+        engine.first_run_check = partial(_compare, build_on_cpu([{name: each.min for name, each in smallest.items()}]))
     except (UnsupportedError, InputError) as error:
-        warnings.warn(f"The plan was not compared with the CPU backend: {error}", Notice, stacklevel=3)
-        return
+        warnings.warn(f"The plan cannot be compared with the CPU backend: {error}", Notice, stacklevel=3)
+
+
+def _compare(on_cpu: Engine, engine: Engine, inputs: Sequence[np.ndarray]) -> None:
+    sample = [np.resize(x, shapes.min) for x, shapes in zip(inputs, on_cpu.profiles[0].values(), strict=True)]
+    expected = as_list(on_cpu(*sample))
     for name, wanted, got in zip(engine.program.outputs, expected, as_list(engine(*sample)), strict=True):
         if not (difference := relative_difference(got, wanted)) <= TOLERANCE:
             raise PluginError(
                 f"Output {name!r} differs from the CPU backend's by {difference:.3g} (relative norm; {TOLERANCE} "
-                f"is allowed). {STAGED} If the difference is expected, build with verify=False."
+                f"is allowed). {STAGED} If the difference is expected, pass verify=False."
             )
 
 

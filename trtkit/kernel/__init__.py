@@ -15,7 +15,7 @@ from trtkit.kernel.device import why_no_gpu
 from trtkit.kernel.emulated import EmulatedModule
 from trtkit.kernel.launch import Launch, Tensor
 from trtkit.kernel.module import Module
-from trtkit.kernel.source import Source, SourceLike, shipped
+from trtkit.kernel.source import C_TYPES, Source, SourceLike, shipped
 
 __all__ = ["Launch", "Module", "Source", "Tensor", "compile", "pick_device", "shipped"]
 
@@ -32,7 +32,12 @@ def pick_device(device: str = "auto") -> str:
 def compile(source: SourceLike, dtype: DTypeLike = np.float32, device: str = "auto") -> Any:
     """Compile CUDA text or a `.cu` file into a `Module`, once. Kernel templates get the type `dtype`."""
     source = Source.of(source)
-    return _compile(source, tuple(source.headers().values()), np.dtype(dtype), pick_device(device))
+    try:
+        dtype = np.dtype(dtype)
+        C_TYPES[dtype]
+    except (TypeError, KeyError):
+        raise InputError(f"Kernels cannot take {dtype!r}. Use one of {', '.join(map(str, C_TYPES))}.") from None
+    return _compile(source, tuple(source.headers().values()), dtype, pick_device(device))
 
 
 @cache

@@ -106,7 +106,10 @@ class Gpu:
         return result[1] if len(result) > 1 else None
 
     def wait(self, stream: Any, kernels: Sequence[str]) -> None:
-        """Wait for a stream (None: the default one). A kernel's fault shows only here, and it ruins the context for good."""
+        """Wait for a stream, or with None for the default one.
+
+        A kernel's fault shows only here, and it ruins the context for good.
+        """
         (status,) = self.driver.cuStreamSynchronize(stream.handle if stream else 0)
         if status:
             self.fault = (

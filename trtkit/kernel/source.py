@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from trtkit.errors import CompileError, InputError
+from trtkit.errors import CompileError
 from trtkit.files import PathLike, bundled, existing_file
 
 INCLUDE = Path(__file__).parent / "include"
@@ -85,8 +85,6 @@ class Source:
 
     def program(self, dtype: np.dtype, export: str, text: str | None = None) -> str:
         """The source, followed for each kernel by its signature and by `export`, filled in."""
-        if dtype not in C_TYPES:
-            raise InputError(f"Kernels cannot take {dtype}. Use one of {', '.join(map(str, C_TYPES))}.")
         lines = ["#include <stdint.h>", "#include <cuda_fp16.h>", f'#line 1 "{_MARK}"', text or self.text]
         lines += ['#line 1 "trtkit_exports"', (INCLUDE / "signature.h").read_text()]
         lines += [f"using namespace {name};" for name in re.findall(r"\bnamespace\s+([\w:]+)\s*\{", self.code)]
@@ -103,6 +101,8 @@ class Source:
         for number, message in re.findall(rf"{_MARK}[:(](\d+)[:\d)]*: (?:\w+ )?error: (.*)", output)[:5]:
             parts.append(f"{self.name}, line {number}: {message}")
             parts += [f"{number:>5} | {line}" for line in lines[int(number) - 1 : int(number)]]
+            if "ambiguous" in message or "more than one" in message:
+                parts.append("Give both sides the same type: 0.f for a float, or (float)value for a __half.")
         if not parts:
             parts = [
                 f"{self.name} does not compile. Check its braces, that each kernel has a name of its own, "

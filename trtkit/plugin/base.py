@@ -17,6 +17,7 @@ from trtkit.plugin.node import Node
 from trtkit.plugin.registry import PluginId
 from trtkit.plugin.shapes import Shape, known
 from trtkit.plugin.tracing import record
+from trtkit.result import as_list
 
 
 @dataclass_transform(frozen_default=True)
@@ -45,8 +46,12 @@ class Plugin:
     # What you write. These take one argument for each input; the launches also one for each output.
     launch: ClassVar[Any] = None  # (*inputs, *outputs) -> a Launch, or a list of them
     reference: ClassVar[Any] = None  # (*arrays) -> the right answer, in NumPy
-    output_shape: ClassVar[Any] = lambda self, *shapes: self._for_each_output(shapes[0])
     tuned_launch: ClassVar[Any] = lambda self, *tensors: None  # None: use the plain launch
+
+    def output_shape(self, *shapes: Any, **_: Any) -> Any:
+        if len(set(map(len, shapes))) > 1 or any(known(*n) and len(set(n)) > 1 for n in zip(*shapes, strict=True)):
+            raise ValueError("all inputs must have the same shape")
+        return self._for_each_output(shapes[0])
 
     def output_dtype(self, *dtypes: np.dtype) -> Any:
         if len(set(dtypes)) > 1:
@@ -83,7 +88,12 @@ class Plugin:
         for part in ("source", "tuned_source"):  # read now, so that a later edit changes only a new class
             if getattr(cls, part) is not None:
                 setattr(cls, part, Source.of(getattr(cls, part)))
-        dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+        cls.dtypes = tuple(as_list(cls.dtypes))
+        try:
+            dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+        except (TypeError, ValueError) as error:
+            fix = "Put fields with defaults last, and give arrays none"
+            raise PluginError(f"The fields of {cls.__name__} are not valid: {error}. {fix}.") from None
         hints = typing.get_type_hints(cls)
         names = [field.name for field in dataclasses.fields(cls)]  # type: ignore[arg-type]
         if taken := [name for name in names if hasattr(Plugin, name) or name in Plugin.__annotations__]:
@@ -127,6 +137,8 @@ class Plugin:
 
     def stored_fields(self) -> dict[str, np.ndarray]:
         chosen = self.fields_to_serialize()
+        if not isinstance(chosen, dict):
+            raise PluginError(f"{self}.fields_to_serialize gave {chosen!r}. Return a dict from names to values.")
         if unknown := chosen.keys() - self.fields.keys():
             raise PluginError(f"{self} serializes {sorted(unknown)}. Declare them as annotated fields.")
         return {name: self.fields[name].encode(value) for name, value in chosen.items()}

@@ -33,6 +33,12 @@ class Symbol:
     def __mod__(self, other: Size) -> "Symbol":
         return self - self // other * other
 
+    def __rmod__(self, other: Size) -> "Symbol":
+        return other - other // self * self
+
+    def __neg__(self) -> "Symbol":
+        return 0 - self
+
     def _unknown(self, *_: object) -> Any:
         raise PluginError(
             "A shape rule compared or converted a size that is not known while TensorRT builds. Use + - * // %, "

@@ -17,50 +17,65 @@ from trtkit.teach import diagnosis
 from trtkit.teach.diagnosis import Case
 from trtkit.teach.verdict import Verdict, not_yet
 
+OTHER_SHAPES = "Pass shapes=[...] with shapes or arrays that it takes, or define example_shapes."
+
 
 def check(plugin: Plugin, shapes: Sequence[Any] | None = None, *, seconds: float = 5) -> Verdict:
     """Kernels run emulated first, in another process, so a wrong one cannot take this one down.
 
-    shapes: the input shapes to try, or a list of shapes for each try if there are several inputs.
+    shapes: the input shapes to try, or for several inputs a list for each try. An array in place of a
+        shape is used as it is, which serves indices, masks and values that must be in some range.
     seconds: the time limit for one launch.
     """
     if not isinstance(plugin, Plugin):
         raise InputError(f"Expected a plugin, such as MaxPool() with its brackets, but got {plugin!r}.")
     try:
         given: Any = shapes or plugin.example_shapes()
-        tries = [[tuple(map(int, shape)) for shape in ([each] if np.ndim(each[0]) == 0 else each)] for each in given]
+        tries = [[each] if isinstance(each, np.ndarray) or np.isscalar(each[0]) else each for each in given]
+        tries = [[x if isinstance(x, np.ndarray) else tuple(map(int, x)) for x in each] for each in tries]
+        seconds = max(1, round(seconds))
     except (TypeError, ValueError, IndexError):
-        raise InputError(f"shapes should be a list of shapes, such as [(1, 3, 8, 8)], not {shapes!r}.") from None
+        raise InputError("shapes should be a list such as [(1, 3, 8, 8)], and seconds a number.") from None
     try:
         cases = list(_cases(plugin, tries))
         for verdict in (diagnosis.fields(plugin), *(diagnosis.rules(plugin, case) for case in cases)):
             if verdict is not None:
                 return verdict
-        return _check_kernels(plugin, cases, max(1, round(seconds)))
+        return _check_kernels(plugin, cases, seconds)
     except (UnsupportedError, BackendError) as error:
         return not_yet("the kernel cannot be checked here", str(error))
     except CompileError as error:
-        return not_yet("the kernel does not compile", str(error))
+        return diagnosis.python_habits(plugin.source, not_yet("the kernel does not compile", str(error)))
     except (InputError, PluginError) as error:
         return not_yet("the plugin's parts do not fit together", str(error))
 
 
-def _cases(plugin: Plugin, tries: list[list[tuple[int, ...]]]) -> Iterator[Case]:
+def _cases(plugin: Plugin, tries: list[list[Any]]) -> Iterator[Case]:
     """Values are quarters, which are easy to read and exact in float16. Half the cases are all negative."""
     random, refused = np.random.default_rng(0), []
     for shapes in tries:
         try:
-            plugin.infer_shapes(shapes)
+            plugin.infer_shapes([getattr(each, "shape", each) for each in shapes])
         except InputError as error:
             refused.append(error)
             continue
         for dtype in map(np.dtype, plugin.dtypes):
             for high in (40, 0):
-                inputs = [(random.integers(-39, high, shape) / (4 if dtype.kind == "f" else 1)) for shape in shapes]
-                inputs = [np.asarray(x, dtype) for x in inputs]
-                yield Case(inputs, [np.asarray(y) for y in as_list(plugin.reference(*(x.copy() for x in inputs)))])
+                made = (random.integers(-39, high, np.shape(x) if isinstance(x, np.ndarray) else x) for x in shapes)
+                filled = (np.asarray(x / (4 if dtype.kind == "f" else 1), dtype) for x in made)
+                inputs = [x if isinstance(x, np.ndarray) else fill for x, fill in zip(shapes, filled, strict=True)]
+                yield Case(inputs, _reference(plugin, inputs))
     if len(refused) == len(tries):
-        raise InputError(f"{refused[-1]} Pass shapes=[...] that it takes, or define example_shapes.")
+        raise InputError(f"{refused[-1]} {OTHER_SHAPES}")
+
+
+def _reference(plugin: Plugin, inputs: list[np.ndarray]) -> list[np.ndarray]:
+    """In float32, because NumPy's own float16 sums are no standard to judge a kernel by."""
+    wide = [x.astype(np.float32 if x.dtype == np.float16 else x.dtype) for x in inputs]
+    try:
+        return [np.asarray(y) for y in as_list(plugin.reference(*wide))]
+    except (ValueError, IndexError, TypeError) as error:
+        raise InputError(f"The reference fails on {Case(inputs, [])}: {error}. {OTHER_SHAPES}") from error
 
 
 def _check_kernels(plugin: Plugin, cases: list[Case], seconds: int) -> Verdict:
@@ -68,7 +83,7 @@ def _check_kernels(plugin: Plugin, cases: list[Case], seconds: int) -> Verdict:
     outcomes = run_guarded([job for _, job in runs], seconds)
     verdict = diagnosis.outcomes([(case, outcome) for (case, _), outcome in zip(runs, outcomes, strict=False)])
     if verdict is not None:
-        return verdict
+        return diagnosis.python_habits(plugin.source, verdict)
     where = EmulatedModule.ran_on
     if not why_no_gpu():  # the kernel keeps within its buffers, so now the GPU is safe
         for case in cases:
@@ -76,7 +91,7 @@ def _check_kernels(plugin: Plugin, cases: list[Case], seconds: int) -> Verdict:
             if not all(map(diagnosis.close, case.expected, outputs)):
                 return diagnosis.race(case, Outcome(outputs=outputs))
         where += f" and {outputs[0].ran_on}"
-    names = ", ".join(np.dtype(dtype).name for dtype in plugin.dtypes)
+    names = ", ".join(dict.fromkeys(case.inputs[0].dtype.name for case in cases))
     message = f"{plugin} matches its reference in {len(cases)} cases ({names}), on {where}."
     return Verdict("Passed", message, arrays=(cases[0].expected[0], outcomes[0].outputs[0]))
 

@@ -1,10 +1,12 @@
 """From what went wrong to the mistake that most likely caused it. None means that all is well."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from trtkit.kernel import Source
 from trtkit.kernel.guarded import Outcome
 from trtkit.plugin import Plugin
 from trtkit.teach.verdict import Verdict, not_yet
@@ -29,7 +31,10 @@ class Case:
 def close(expected: np.ndarray, actual: np.ndarray) -> bool:
     """Floats may differ by rounding, as sums in another order do. Integers must be equal."""
     tolerance = {"float16": 4e-3, "float32": 1e-4}.get(actual.dtype.name, 0)
-    return np.allclose(actual.astype(float), expected.astype(float), tolerance, tolerance, equal_nan=True)
+    with np.errstate(over="ignore"):
+        expected = expected.astype(actual.dtype if tolerance else expected.dtype).astype(float)
+    scale = np.abs(expected[np.isfinite(expected)]).max(initial=0) or 1  # so that tiny outputs are judged too
+    return np.allclose(actual.astype(float), expected, tolerance, tolerance * scale, equal_nan=True)
 
 
 def fields(plugin: Plugin) -> Verdict | None:
@@ -54,6 +59,8 @@ def rules(plugin: Plugin, case: Case) -> Verdict | None:
 
 
 def wrong_shape(expected: tuple[int, ...], actual: tuple[int, ...], given: str) -> Verdict:
+    if not all(isinstance(size, int | np.integer) for size in actual):
+        return not_yet("sizes that are not whole numbers", f"For {given} the rule gives {actual}. Divide with //.")
     swapped = actual == (*expected[:-2], *expected[:-3:-1])
     return not_yet(
         SWAPPED if swapped else "a wrong shape rule", f"For {given} the rule gives {actual}, not {expected}."
@@ -65,12 +72,17 @@ def outcomes(runs: Sequence[tuple[Case, Outcome]]) -> Verdict | None:
     if not failed:
         return None
     case, outcome = failed[0]
-    only_oblong = any(case.is_square for case, _ in runs) and not any(case.is_square for case, _ in failed)
+    # Squares are right, even one as large as an input that fails, so size alone is not the cause.
+    squares = [each.inputs[0].size for each, _ in runs if each.is_square]
+    only_oblong = max(squares, default=0) >= case.inputs[0].size and not any(each.is_square for each, _ in failed)
     hint = " Square inputs are right. A step down one row is `width` elements, not `height`."
     if fault := outcome.fault:
         text = f"{fault.text} This was with {case}."
         if fault.spare_thread:
-            fix = "The last block has threads to spare: make them return, as in `if (i >= n) return;`."
+            fix = (
+                "Blocks are whole, so some threads have no output, and this is one. Add a guard to make them return, "
+                "or correct it: the last index is size - 1, so use >= against the output's size, on every axis."
+            )
             return not_yet("a missing bounds guard", f"{text} {fix}")
         if fault.out_of_bounds and only_oblong:
             return not_yet(SWAPPED, text + hint)
@@ -78,11 +90,9 @@ def outcomes(runs: Sequence[tuple[Case, Outcome]]) -> Verdict | None:
 
     for expected, actual, unwritten in zip(case.expected, outcome.outputs, outcome.unwritten, strict=True):
         if unwritten.any():
-            # Too few threads leave the end unwritten. Swapped sizes can leave gaps anywhere.
-            gaps = not unwritten.ravel()[unwritten.argmax() :].all()
             text = f"With {case}, {unwritten.sum()} of {unwritten.size} outputs were never written."
             arrays = (expected, np.where(unwritten, np.nan, actual))
-            if only_oblong and gaps:
+            if only_oblong:
                 return not_yet(SWAPPED, text + hint, arrays)
             return not_yet(UNWRITTEN, f"{text} Check that there is a thread for each, and that it stores.", arrays)
     expected, actual, text = _first_difference(case, outcome)
@@ -92,11 +102,23 @@ def outcomes(runs: Sequence[tuple[Case, Outcome]]) -> Verdict | None:
     if all(_is_clamped(case, outcome) for case, outcome in failed):
         fix = "Wherever the answer is negative, you have 0. Start from the window's first value."
         return not_yet("a maximum started at zero", f"{text} {fix}", arrays)
+    failing, tried = ({each.inputs[0].dtype.name for each, _ in some} for some in (failed, runs))
+    if failing == {"float16"} and "float32" in tried:
+        return not_yet("precision lost in a narrow type", f"{text} Other types are right. Do sums in float.", arrays)
     if only_oblong:
         return not_yet(SWAPPED, text + hint, arrays)
-    if len({case.inputs[0].dtype for case, _ in failed}) < len({case.inputs[0].dtype for case, _ in runs}):
-        return not_yet("precision lost in a narrow type", f"{text} Other types are right. Do sums in float.", arrays)
     return not_yet("wrong values", text, arrays)
+
+
+def python_habits(source: Source, verdict: Verdict) -> Verdict:
+    """Two things that a NumPy user writes, which mean something else in C++."""
+    if found := re.search(r"\w\[[^\[\]()<]*,[^\[\]()]*\]", source.code):
+        fix = "C++ ignores all before the comma. Use one index, such as row * width + column."
+        return not_yet("NumPy indexing in C++", f"`{found[0]}`: {fix}\n{verdict.message}", verdict.arrays)
+    if "compile" in verdict.headline and (found := re.search(r"[\w)] ?// ?[\d(].*", source.text)):
+        fix = "In C++, // starts a comment. Dividing ints with / already rounds."
+        return not_yet("Python's // in C++", f"`{found[0]}`: {fix}\n{verdict.message}")
+    return verdict
 
 
 def race(case: Case, outcome: Outcome) -> Verdict:

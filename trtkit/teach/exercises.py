@@ -2,6 +2,7 @@
 
 import copy
 import traceback
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,10 @@ def _plugin(task: PluginTask, answer: type[Plugin]) -> Verdict:
     x = np.random.default_rng(0).uniform(-5, 5, task.shapes[0]).astype(np.float32)
     if not diagnosis.close(task.reference(x), np.asarray(plugin.reference(x), np.float32)):
         return not_yet("a wrong reference", "Your `reference` does not compute what the exercise asks for.")
+    for shape in task.must_refuse:
+        with suppress(InputError):
+            given = plugin.infer_shapes([shape])[0]
+            return not_yet("a shape rule that accepts too much", f"It turns {shape} into {given}. Raise ValueError.")
     return _checked(plugin, task.shapes)
 
 
@@ -88,7 +93,13 @@ def _function(name: str, task: FunctionTask, answer: Any) -> Verdict:
                 return diagnosis.wrong_shape(expected, tuple(actual), given)
         elif not _same(expected, actual):
             overflowed = isinstance(actual, np.ndarray) and not np.isfinite(actual).all()
-            mistake = "an overflow" if overflowed else "a missing return" if actual is None else "a wrong result"
+            mistake = (
+                "an overflow"
+                if overflowed
+                else "a missing return"
+                if actual is None and expected is not False
+                else "a wrong result"
+            )
             return not_yet(mistake, f"{name}({given}) gave {actual}, not {np.asarray(expected, object).tolist()}.")
     return Verdict("Passed", f"Your {name} is right in all {len(task.arguments)} cases.")
 

@@ -38,6 +38,7 @@ class PluginTask:
     fields: dict[str, Any]
     reference: Callable[[np.ndarray], np.ndarray]
     shapes: list[Any]
+    must_refuse: tuple[Shape, ...] = ()
 
 
 def _pool(x: np.ndarray) -> np.ndarray:
@@ -73,7 +74,7 @@ TASKS: dict[str, KernelTask | FunctionTask | PluginTask] = {
         [(8,), (256,), (1000,)],
     ),
     "flip": KernelTask(lambda x: x[:, ::-1], _per_pixel("flip"), MATRICES),
-    "pool": KernelTask(_pool, _per_pixel("pool"), [(4, 4), (4, 6), (32, 32), (37, 70)]),
+    "pool": KernelTask(_pool, _per_pixel("pool"), [(4, 4), (4, 6), (7, 7), (32, 32), (37, 70)]),
     "crop_shape": FunctionTask(
         lambda x, border: (*x[:2], x[2] - 2 * border, x[3] - 2 * border),
         [((1, 1, 4, 4), 1), ((2, 3, 9, 6), 2), ((5, 1, 3, 7), 0)],
@@ -126,15 +127,16 @@ TASKS: dict[str, KernelTask | FunctionTask | PluginTask] = {
         ],
     ),
     "relu_pool": KernelTask(
-        lambda x: _pool(np.maximum(x, 0)), _per_pixel("relu_pool"), [(4, 4), (4, 6), (32, 32), (37, 70)]
+        lambda x: _pool(np.maximum(x, 0)), _per_pixel("relu_pool"), [(4, 4), (4, 6), (7, 7), (32, 32), (37, 70)]
     ),
     "trust": FunctionTask(
         lambda active, nodes, difference: bool(active and nodes and difference <= 0.02),
         [
             (True, 398, 0.001),
-            (False, 0, 0.0),
+            (False, 5, 0.0),
+            (True, 1, 0.02),
             (True, 0, 0.0),
-            (True, 400, 0.3),
+            (True, 400, 0.03),
             (True, None, 0.0),
             (True, 5, float("nan")),
         ],
@@ -142,5 +144,5 @@ TASKS: dict[str, KernelTask | FunctionTask | PluginTask] = {
     "det_kernel": KernelTask(
         np.linalg.det, lambda x, y: Launch("det", x, y, y.size, threads=y.size), [(4, 3, 3), (300, 3, 3)]
     ),
-    "det_plugin": PluginTask({}, np.linalg.det, [(4, 3, 3), (2, 150, 3, 3)]),
+    "det_plugin": PluginTask({}, np.linalg.det, [(4, 3, 3), (2, 150, 3, 3)], must_refuse=((5, 2, 2), (5, 3, 4))),
 }

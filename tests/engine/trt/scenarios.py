@@ -15,6 +15,7 @@ from trtkit import kernel
 from trtkit.engine.trt.library import callback_errors
 from trtkit.kernel import Tensor
 from trtkit.kernel.device import Memory, download, gpu
+from trtkit.plugin import maximum
 from trtkit.plugins import BatchTile, MaxPool, ResizeNearest
 from trtkit.result import as_list
 
@@ -142,12 +143,17 @@ def errors(trt):
         def launch(self, x, y):
             raise KeyError("in the launch")
 
+    class Rounding(MaxPool):
+        def output_shape(self, x):
+            return (-(-x[2] // 3), 7 % x[2], maximum(x[2] - 9, 1) * 2)
+
     class Curious(MaxPool):
         def output_shape(self, x):
             return x if x[0] > 1 else ()
 
     trtkit.register_plugins(trt)
     x = [np.zeros((2, 1, 4, 4), np.float32)]
+    assert driver.create(Rounding.plugin_id, {}, driver.BUILD).output_shapes(x, (2,)) == [(2, 3, 2)]
     handle = driver.create(Broken.plugin_id, {}, driver.BUILD)
     assert handle.output_shapes(x) == -1 and "in the shape rule" in raised("output_shape")
     assert not handle.fields_pointer() and "in the fields" in raised("fields_to_serialize")

@@ -57,9 +57,13 @@ template <class T, class Change> T trtkit_atomic(T* address, Change change) {
 TRTKIT_ATOMIC(atomicAdd, old + value) TRTKIT_ATOMIC(atomicSub, old - value) TRTKIT_ATOMIC(atomicExch, value)
 TRTKIT_ATOMIC(atomicMax, old > value ? old : value) TRTKIT_ATOMIC(atomicMin, old < value ? old : value)
 
-// As on the GPU, min and max of a number and NaN give the number.
-template <class A, class B> std::common_type_t<A, B> min(A a, B b) { return b < a || a != a ? b : a; }
-template <class A, class B> std::common_type_t<A, B> max(A a, B b) { return b > a || a != a ? b : a; }
+// The same overloads as on the GPU, so that max(x, 0) with a float x is refused here too. NaN loses.
+#define TRTKIT_MIN_MAX(A, B)                                                     \
+    inline auto min(A a, B b) -> decltype(a + b) { return b < a || a != a ? b : a; } \
+    inline auto max(A a, B b) -> decltype(a + b) { return b > a || a != a ? b : a; }
+#define TRTKIT_MIN_MAX_PAIR(A, B) TRTKIT_MIN_MAX(A, A) TRTKIT_MIN_MAX(A, B) TRTKIT_MIN_MAX(B, A) TRTKIT_MIN_MAX(B, B)
+TRTKIT_MIN_MAX_PAIR(int, unsigned) TRTKIT_MIN_MAX_PAIR(long, unsigned long)
+TRTKIT_MIN_MAX_PAIR(long long, unsigned long long) TRTKIT_MIN_MAX_PAIR(float, double)
 
 template <class To, class From> To trtkit_bits(From from) {
     To to;
