@@ -2,7 +2,7 @@
 // Finding its input pixels is the costly part, and that is done once for all of them.
 #include "tuned.cuh"
 
-constexpr int RESIZE_BANDS = 4, RESIZE_PLANES = 8;
+constexpr int RESIZE_BANDS = 2, RESIZE_PLANES = 8;
 
 // At a scale such as 3/2, the pattern repeats after a band of a few rows. A block then reads and writes one
 // unbroken stretch of memory, which is what memory serves fastest. `step` is 2^16 / scale, rounded up.
@@ -18,7 +18,7 @@ __global__ void resize_bands(const uint4* __restrict__ x, T* __restrict__ y, uns
     x += (unsigned long long)first * band_packs + thread;
 #pragma unroll
     for (int b = 0; b < RESIZE_BANDS; b++)
-        if (thread + b * threads < count * band_packs) loaded[b] = x[b * threads];
+        if (thread + b * threads < count * band_packs) loaded[b] = load_and_keep(x + b * threads);
 
     unsigned source[N], out_row = threadIdx.x * N / out_width, out_column = threadIdx.x * N % out_width;
 #pragma unroll

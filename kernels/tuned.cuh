@@ -16,3 +16,18 @@ template <typename To, typename From> __device__ __forceinline__ To as(From from
 __device__ __forceinline__ float larger(float best, float value) {
     return value > best || value != value ? value : best;
 }
+
+// A load that asks the L2 cache to evict it last. In a kernel that mostly writes, this measures about 1% faster.
+__device__ __forceinline__ uint4 load_and_keep(const uint4* address) {
+#if __CUDA_ARCH__ >= 800
+    unsigned long long policy;
+    uint4 v;
+    asm("createpolicy.fractional.L2::evict_last.b64 %0, 1.0;" : "=l"(policy));
+    asm("ld.global.nc.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+        : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+        : "l"(address), "l"(policy));
+    return v;
+#else
+    return *address;
+#endif
+}

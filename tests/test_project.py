@@ -12,7 +12,7 @@ import pytest
 from tests.support import ROOT, python
 
 LAYERS = ["errors", "files", "onnx_file", "result", "kernel", "plugin", "plugins", "engine", "quicktest", "mnist"]
-LAYERS += ["doctor", "bench", "teach", "cli", "__main__"]
+LAYERS += ["doctor", "teach", "bench", "cli", "__main__"]
 
 
 @pytest.mark.parametrize(("page", "printed"), [("README.md", "99.4% on "), ("docs/writing-a-plugin.md", "")])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import metadata
 
-from trtkit.bench import kernels, network, startup
+from trtkit.bench import explorer, kernels, network, startup
 from trtkit.bench.report import Report, Row
 from trtkit.engine import backends
 from trtkit.errors import InputError
@@ -22,7 +22,9 @@ def run(
         for name, case in kernels.CASES.items()
         for dtype in case.dtypes
     ]
-    jobs += [(name, "float32", partial(job, name)) for name, job in (network.CASES | startup.CASES).items()]
+    jobs += [
+        (name, "float32", partial(job, name)) for name, job in (network.CASES | startup.CASES | explorer.CASES).items()
+    ]
     for start in cases or ():
         if not any(name.startswith(start) for name, _, _ in jobs):
             names = ", ".join(dict.fromkeys(name for name, _, _ in jobs))

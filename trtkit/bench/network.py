@@ -11,7 +11,7 @@ import onnxruntime
 
 from trtkit import mnist
 from trtkit.bench.report import Row
-from trtkit.bench.timing import Timer, on_device, on_host, race
+from trtkit.bench.timing import Timer, inside_context, on_device, on_host, race
 from trtkit.engine import build
 from trtkit.engine.verification import TOLERANCE, relative_difference
 from trtkit.errors import PluginError
@@ -57,7 +57,7 @@ def measure(case: str) -> Row:
                 with gpu():
                     distance("TensorRT", usual(x))
                 theirs = on_host(lambda: usual(x), 200)
-                timers = {"trtkit": on_host(lambda: engine(x), 200), "tensorrt": lambda: _inside_context(theirs)}
+                timers = {"trtkit": on_host(lambda: engine(x), 200), "tensorrt": inside_context(theirs)}
             else:
                 timers = {"trtkit": _device_time(engine), "tensorrt": _device_time(native)}
             row = Row.of(case, "float32", engine.ran_on, race(timers, rounds=25), figures=figures)
@@ -66,12 +66,6 @@ def measure(case: str) -> Row:
         ours, theirs_off = figures.values()
         row.targets["logits no further from the CPU's than tensorrt's"] = ours <= theirs_off
     return row
-
-
-def _inside_context(timer: Timer) -> float:
-    """The usual program makes its context current once, and not for each call."""
-    with gpu():
-        return timer()
 
 
 def _device_time(engine: Any) -> Timer:

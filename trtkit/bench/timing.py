@@ -25,20 +25,30 @@ def on_host(call: Callable[[], Any], repeats: int = 1) -> Timer:
     return sample
 
 
+def inside_context(timer: Timer) -> Timer:
+    """Makes the GPU's context current once for a whole sample, as a usual program does once for good."""
+
+    def sample() -> float:
+        with gpu():
+            return timer()
+
+    return sample
+
+
 def on_device(enqueue: Callable[[], Any], stream: Any = None, repeats: int = 10) -> Timer:
     """For a call that puts work on a stream (None: the default one)."""
     spin = kernel.compile(SPIN, device="gpu")
 
+    @inside_context
     def sample() -> float:
-        with gpu() as device:
-            start, end = device.pycuda.Event(), device.pycuda.Event()
-            spin.launch(Launch("spin", grid=1, block=1), [], stream)
-            start.record(stream)
-            for _ in range(repeats):
-                enqueue()
-            end.record(stream)
-            end.synchronize()
-            return end.time_since(start) * 1000 / repeats
+        start, end = gpu().pycuda.Event(), gpu().pycuda.Event()
+        spin.launch(Launch("spin", grid=1, block=1), [], stream)
+        start.record(stream)
+        for _ in range(repeats):
+            enqueue()
+        end.record(stream)
+        end.synchronize()
+        return end.time_since(start) * 1000 / repeats
 
     return sample
 

@@ -9,7 +9,7 @@ Pair = tuple[int, int]
 
 # The work that one thread does. The kernels have the same constants.
 POOL_BYTES = 32
-RESIZE_BANDS = 4
+RESIZE_BANDS = 2
 RESIZE_PLANES = 8
 
 

@@ -18,10 +18,11 @@ function grid(title, rows, kind) {
 }
 
 function render({ model, el }) {
-  el.style.cssText = "display:flex;flex-wrap:wrap;gap:30px;align-items:flex-start;color:var(--jp-content-font-color1)";
+  const panel = el.appendChild(document.createElement("div"));
+  panel.style.cssText = "display:flex;flex-wrap:wrap;gap:30px;align-items:flex-start;color:var(--jp-content-font-color1)";
   const draw = () => {
     const { input, output, behind } = model.get("cells");
-    if (!output) return el.replaceChildren();
+    if (!output) return panel.replaceChildren();
     const [left, inputs] = grid("input", input, "input");
     const [right, outputs] = grid("output", output, "output");
     const mark = (chosen) => {
@@ -33,7 +34,7 @@ function render({ model, el }) {
       cell.onpointerenter = cell.onfocus = () => mark(i);
     });
     if (outputs.length) mark(0);
-    el.replaceChildren(left, right);
+    panel.replaceChildren(left, right);
   };
   model.on("change:cells", draw);
   draw();
