@@ -14,7 +14,7 @@ from trtkit.kernel.device import gpu, why_no_gpu
 def run(
     cases: Sequence[str] | None = None, peers: Sequence[str] | None = None, progress: Callable[[str], None] = print
 ) -> Report:
-    """`cases` are beginnings of names. `peers` limits the kernel cases' peers: torch.compile is slow to start."""
+    """`cases` are names, or their beginnings. `peers` limits the kernel cases' peers: torch.compile is slow to start."""
     if unknown := set(peers or ()) - set(kernels.PEERS):
         raise InputError(f"There is no peer {unknown.pop()!r}. Choose from {', '.join(kernels.PEERS)}.")
     jobs: list[tuple[str, str, Callable[[], Row]]] = [
@@ -25,11 +25,13 @@ def run(
     jobs += [
         (name, "float32", partial(job, name)) for name, job in (network.CASES | startup.CASES | explorer.CASES).items()
     ]
-    for start in cases or ():
-        if not any(name.startswith(start) for name, _, _ in jobs):
-            names = ", ".join(dict.fromkeys(name for name, _, _ in jobs))
-            raise InputError(f"No case starts with {start!r}. The cases are {names}.")
-    jobs = [job for job in jobs if job[0].startswith(tuple(cases or [""]))]
+    names, chosen = list(dict.fromkeys(name for name, _, _ in jobs)), []
+    for start in cases or [""]:
+        matches = [start] if start in names else [name for name in names if name.startswith(start)]
+        if not matches:
+            raise InputError(f"No case starts with {start!r}. The cases are {', '.join(names)}.")
+        chosen += matches
+    jobs = [job for job in jobs if job[0] in chosen]
 
     rows = []
     for number, (name, dtype, job) in enumerate(jobs, start=1):

@@ -8,7 +8,7 @@ from trtkit.files import replacing
 
 
 def bench(
-    case: Annotated[list[str] | None, typer.Option(help="Only cases whose names start like this. Repeatable.")] = None,
+    case: Annotated[list[str] | None, typer.Option(help="A case's name, or its beginning. Repeatable.")] = None,
     peer: Annotated[list[str] | None, typer.Option(help="Only these kernel peers. Repeatable.")] = None,
     chart: Annotated[Path | None, typer.Option(help="Also write the chart to this PNG file.")] = None,
     as_json: Json = False,

@@ -5,11 +5,13 @@ import pytest
 from onnx.helper import make_node
 
 import trtkit
+from tests.support import noise, onnx_runtime
 from trtkit import make_model, mnist
 from trtkit.engine.building import make_program
 from trtkit.engine.program import Range
 from trtkit.engine.trt import builder, runtime
 from trtkit.engine.trt.library import Messages
+from trtkit.engine.verification import relative_difference
 from trtkit.errors import InputError, ParseError, TensorRTError
 from trtkit.kernel.device import gpu
 
@@ -75,3 +77,32 @@ def test_a_card_that_tensorrt_refuses_is_passed_over(gpu_backend, monkeypatch):
 
 def test_the_plan_that_tries_the_card_builds(rtx):
     assert trtkit.engine.backends.smallest_plan(Messages(rtx))[1:4] == b"trt"
+
+
+def test_a_single_unstaged_plan_runs(gpu_backend):
+    """Full TensorRT's path through the kit, as far as a model with no plugin takes it."""
+    messages, (images, labels) = Messages(gpu_backend), mnist.test_set()
+    program = make_program(mnist.model(plugins=False), [1, (2, 4, 8)], messages, staged=False, progress=None)
+    with trtkit.Engine(program, {}, messages) as engine:
+        assert engine(images[:6]).argmax(1).tolist() == labels[:6].tolist() and not program.staged
+
+
+def test_auxiliary_streams_are_supplied(gpu_backend, rng, monkeypatch):
+    trt = Messages(gpu_backend).trt
+    create = trt.Builder.create_builder_config
+
+    def allowing_streams(builder):
+        config = create(builder)
+        config.max_aux_streams = 3
+        return config
+
+    monkeypatch.setattr(trt.Builder, "create_builder_config", allowing_streams)
+    x, sizes = noise(rng, (1, 16, 32, 32)), (1, 3, 5, 7)
+    nodes = [make_node("Conv", ["x", f"w{k}"], [f"y{k}"], pads=[k // 2] * 4) for k in sizes]
+    model = make_model(nodes, {"x": x}, [f"y{k}" for k in sizes], {f"w{k}": noise(rng, (16, 16, k, k)) for k in sizes})
+    with trtkit.build(model, [1], gpu_backend) as engine:
+        if not engine.executor.steps[0].engine.num_aux_streams:
+            pytest.skip("this TensorRT asks for no auxiliary streams")
+        for each in (x, -x, 2 * x):
+            assert max(map(relative_difference, engine(each), onnx_runtime(model, x=each))) < 0.01
+        assert engine.executor.passes[0].steps[0].aux_streams
