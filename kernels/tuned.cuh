@@ -17,7 +17,7 @@ __device__ __forceinline__ float larger(float best, float value) {
     return value > best || value != value ? value : best;
 }
 
-// A load that asks the L2 cache to evict it last. In a kernel that mostly writes, this measures about 1% faster.
+// A load that asks the L2 cache to evict it last. It pays in kernels that mostly write.
 __device__ __forceinline__ uint4 load_and_keep(const uint4* address) {
 #if __CUDA_ARCH__ >= 800
     unsigned long long policy;

@@ -14,7 +14,7 @@ from trtkit.kernel.device import gpu, why_no_gpu
 def run(
     cases: Sequence[str] | None = None, peers: Sequence[str] | None = None, progress: Callable[[str], None] = print
 ) -> Report:
-    """`cases` are names, or their beginnings. `peers` limits the kernel cases' peers: torch.compile is slow to start."""
+    """`cases` are names, or their beginnings. `peers` applies to the kernel cases."""
     if unknown := set(peers or ()) - set(kernels.PEERS):
         raise InputError(f"There is no peer {unknown.pop()!r}. Choose from {', '.join(kernels.PEERS)}.")
     jobs: list[tuple[str, str, Callable[[], Row]]] = [

@@ -18,7 +18,7 @@ MAPS = {  # title: channels, side
 
 class DigitView:
     def __init__(self) -> None:
-        self.figure = new_figure(8, 5.6)
+        self.figure = new_figure(8, 5.605)  # 720 x 504 pixels, however the product rounds
         self.canvas = FigureCanvasAgg(self.figure)
         top, bottom = self.figure.subfigures(2, 1, height_ratios=[1, 1.45], squeeze=False).flat
         left, right = top.subplots(1, 2, width_ratios=[1, 2.2])
