@@ -11,7 +11,8 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from trtkit.errors import InputError
 from trtkit.files import bundled
-from trtkit.mnist.images import MAX_PIXELS, read_digit
+from trtkit.mnist.decoding import MAX_PIXELS
+from trtkit.mnist.images import read_digit
 
 with np.load(bundled("data") / "mnist_test.npz") as data:
     IMAGES, LABELS = data["images"], data["labels"]

@@ -6,22 +6,15 @@ grey, locate the digit, lift its ink off the paper, and frame it in the same way
 
 import io
 import math
-import warnings
-from collections.abc import Callable, Iterator
-from functools import reduce
-from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from trtkit.errors import InputError
 from trtkit.files import PathLike, existing_file
+from trtkit.mnist.decoding import MIN_CONTRAST, decode
+from trtkit.mnist.morphology import around, bounds, cells, connected, resize
 
-MAX_PIXELS = 80_000_000
-# Named, because Pillow would also hand a PostScript file to an outside program.
-FORMATS = ("PNG", "JPEG", "PPM", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "JPEG2000", "ICO", "TGA")
-WORKING_SIDE = 2048  # larger pictures are reduced to this
-MIN_CONTRAST = 0.06  # of the range from black to white; fainter marks are the paper's own
 SIDE, BOX = 28, 20
 STROKE = 0.11  # MNIST's usual stroke width, as a share of the digit's size
 
@@ -47,50 +40,6 @@ def read_digit(source: PathLike | bytes | bytearray | memoryview, name: str | No
         if (found := locate(with_margin(grey))) and (ink := lift(*found)) is not None:
             return frame(ink)
     raise InputError(f"{name} looks blank: no digit stands out. Use a bolder pen, more light or a closer view.")
-
-
-def decode(file: Path | io.BytesIO, name: str) -> np.ndarray:
-    """The upright picture in grey, from 0 to 1."""
-    Image.init()
-    try:
-        with (
-            warnings.catch_warnings(action="ignore"),  # Pillow warns of large sizes and odd metadata
-            Image.open(file, formats=[each for each in FORMATS if each in Image.OPEN]) as image,
-        ):
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            image.draft("L", (WORKING_SIDE // 2, WORKING_SIDE // 2))  # a JPEG can decode at a smaller size
-            ImageOps.exif_transpose(image, in_place=True)
-            return to_grey(image)
-    except Image.DecompressionBombError:
-        raise InputError(f"{name} has more than {MAX_PIXELS:,} pixels. Crop it or scale it down.") from None
-    except Image.UnidentifiedImageError:
-        raise InputError(
-            f"{name} is not an image that can be read. Save it as PNG or JPEG; HEIC, PDF and SVG do not work."
-        ) from None
-    except Exception as error:  # each decoder has its own errors for bad data
-        raise InputError(f"{name} is damaged or cut short ({error}). Copy or save it again.") from None
-
-
-def to_grey(image: Image.Image) -> np.ndarray:
-    def values(band: Image.Image) -> np.ndarray:
-        return np.asarray(band.reduce(math.ceil(max(band.size) / WORKING_SIDE)), np.float64)
-
-    if image.mode.startswith(("I", "F")):  # converting these to 8 bits would clip them
-        grey = np.nan_to_num(values(Image.fromarray(np.asarray(image, np.float32))), posinf=0).clip(0)
-        return grey / next(white for white in (1, 255, 4095, 65535, grey.max()) if grey.max() <= white)
-    if not image.has_transparency_data:
-        return values(image.getchannel("L") if image.mode == "LAB" else image.convert("L")) / 255
-
-    image = image.convert("RGBA")
-    grey, alpha = values(image.convert("L")) / 255, values(image.getchannel("A")) / 255
-    if np.ptp(alpha) < MIN_CONTRAST and alpha.any():
-        return grey
-    solid = alpha > 0.9 * alpha.max()
-    # What is solid is either a sheet with a digit on it, or the digit itself in whatever colour.
-    if solid.any() and np.ptp(grey[solid]) > 2 * MIN_CONTRAST and solid[bounds(solid)].mean() > 0.7:
-        return np.where(solid, grey, np.median(grey[solid]))
-    return alpha
 
 
 def with_margin(grey: np.ndarray) -> np.ndarray:
@@ -201,45 +150,3 @@ def paper_level(grey: np.ndarray, radius: int, outside: float | None = None) -> 
     wide = np.pad(grey, radius, "edge") if outside is None else np.pad(grey, radius, constant_values=outside)
     closed = around(around(wide, radius, np.maximum), radius, np.minimum)
     return closed[radius : radius + grey.shape[0], radius : radius + grey.shape[1]]
-
-
-def around(values: np.ndarray, radius: int, combine: Callable[..., np.ndarray]) -> np.ndarray:
-    """Combine each value with its neighbours in a square."""
-    values = np.pad(values, radius, "edge")
-    for _ in range(2):
-        length = len(values) - 2 * radius
-        values = reduce(combine, (values[i : i + length] for i in range(2 * radius + 1))).T
-    return values
-
-
-def cells(values: np.ndarray, side: int, combine: Callable[..., np.ndarray]) -> np.ndarray:
-    """Combine each square of `side` pixels into one value."""
-    values = np.pad(values, [(0, -length % side) for length in values.shape], "edge")
-    for _ in range(2):
-        values = reduce(combine, (values[i::side] for i in range(side))).T
-    return values
-
-
-def connected(mask: np.ndarray) -> Iterator[np.ndarray]:
-    """The (row, column) pairs of each connected part of `mask`."""
-    width = mask.shape[1] + 1  # a spare column keeps one row's end from touching the next row's start
-    steps = [down * width + across for down in (-1, 0, 1) for across in (-1, 0, 1)]
-    unseen = set((np.argwhere(mask) @ (width, 1)).tolist())
-    while unseen:
-        part = [unseen.pop()]
-        for place in part:
-            for step in steps:
-                if place + step in unseen:
-                    unseen.remove(place + step)
-                    part.append(place + step)
-        yield np.column_stack(np.divmod(part, width))
-
-
-def bounds(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
-    rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
-    return tuple(slice(max(0, used[0] - margin), used[-1] + 1 + margin) for used in (rows, columns))
-
-
-def resize(values: np.ndarray, scale: float, method: int = Image.Resampling.BILINEAR) -> np.ndarray:
-    height, width = (max(1, round(length * scale)) for length in values.shape)
-    return np.asarray(Image.fromarray(values.astype(np.float32)).resize((width, height), method))
