@@ -131,6 +131,16 @@ def test_the_trace_covers_the_whole_life(build):
     assert (events[-1].step, len(events) > before) == ("launch", True)
 
 
+def test_the_trace_tells_equal_plugins_apart(build):
+    x, nodes = np.zeros((1, 1, 8, 8), np.float32), [plugin_node(MaxPool(), *names) for names in ("xa", "ay")]
+    with build(make_model(nodes, {"x": x}, ["y"]), [1], staged=True) as engine:
+        engine(x)
+        with trtkit.trace() as events:
+            engine(x)
+    inputs = [event.arguments["launch"].arguments[0] for event in events if event.step == "launch"]
+    assert [tensor.shape for tensor in inputs] == [(1, 1, 8, 8), (1, 1, 4, 4)]
+
+
 def test_tensors_between_stages(build):
     with build(mnist.model(), [1], staged=True) as engine:
         tensors = engine.tensors(mnist.sample_digit(2)[None, None])

@@ -46,8 +46,9 @@ def build(
     if backend == "tensorrt":  # unlike TensorRT-RTX, it builds on the GPU
         backends.require(backend)
     messages = None if backend == "cpu" else Messages(backend)
-    with called_by(CALLER if staged or backend != "tensorrt" else "trtkit.build"):
-        program = make_program(model, profiles, messages, staged=staged or backend != "tensorrt", progress=progress)
+    staged = staged or backend != "tensorrt"
+    with called_by(CALLER if staged else "trtkit.build"):
+        program = make_program(model, profiles, messages, staged=staged, progress=progress)
     engine = Engine(program, passed_over, messages)
     if reason := backends.why_not(backend):
         warnings.warn(f"The engine is built and can be saved, but cannot run here: {reason}.", Notice, stacklevel=2)

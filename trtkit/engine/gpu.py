@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -52,8 +53,9 @@ class GpuExecutor:
             replayed = ready.run(inputs)
             if replayed and tracing.active:
                 with tracing.called_by("CUDA graph replay"):
-                    for plugin in (plugin for inside in self.plugins for plugin in inside):
-                        tracing.record("launch", plugin, launch=ready.launches.get(plugin), ran_on=self.ran_on)
+                    for number, inside in enumerate(self.plugins):  # a plan keeps its own launches to itself
+                        for plugin, launch in product(inside, ready.launches.get(number, [None])):
+                            tracing.record("launch", plugin, launch=launch, ran_on=self.ran_on)
             return [ready.host[name].copy() if name in ready.host else download(ready.tensors[name]) for name in wanted]
 
 
@@ -76,7 +78,7 @@ class Pass:
         self.shapes: list[Shape] | None = None  # of the inputs that everything below is set up for
         self.tensors: dict[str, Tensor] = {}
         self.host: dict[str, np.ndarray] = {}
-        self.launches: dict[Plugin, Launch] = {}
+        self.launches: dict[int, list[Launch]] = {}  # by stage
         self.names: list[str] = []
         self.graph: Any = None
         self.stream = self.device.stream()
@@ -157,14 +159,13 @@ class Pass:
 
     def enqueue_stages(self, *, careful: bool = False) -> None:
         """`careful` waits after each stage, so that a fault is put down to the right kernel."""
-        for stage, step in zip(self.program.stages, self.steps, strict=True):
+        for number, (stage, step) in enumerate(zip(self.program.stages, self.steps, strict=True)):
             if isinstance(step, Context):
                 step.enqueue()
                 name = f"the plan with {', '.join(dict.fromkeys(stage.operators))}"
             else:
                 tensors = ([self.tensors[name] for name in names] for names in (stage.inputs, stage.outputs))
-                launches = step.enqueue(next(tensors), next(tensors), self.stream)
-                self.launches.update((step.plugin, launch) for launch in launches)
+                launches = self.launches[number] = step.enqueue(next(tensors), next(tensors), self.stream)
                 name = " or ".join(f"kernel {launch.kernel}" for launch in launches)
             if careful:
                 self.names.append(name)
