@@ -1,4 +1,4 @@
-"""Make notebooks/ and notebooks/solutions/ from the one source of both, lessons/.
+"""Make notebooks/ and notebooks/solutions/ from the one source of both, notebooks/source/.
 
     python scripts/make_notebooks.py           write and run them all; commit them from a machine with a GPU
     python scripts/make_notebooks.py 03 05     only these
@@ -61,7 +61,7 @@ def without_widgets(book: Any) -> Any:
 
 
 if __name__ == "__main__":
-    for lesson in sorted((ROOT / "lessons").glob("*.md")):
+    for lesson in sorted((ROOT / "notebooks/source").glob("*.md")):
         if lesson.name.startswith(tuple(sys.argv[1:] or [""])):
             for folder, solved in (("notebooks", False), ("notebooks/solutions", True)):
                 (ROOT / folder).mkdir(exist_ok=True)

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 
 import trtkit
 from trtkit.engine import backends
-from trtkit.kernel.device import why_no_gpu
+from trtkit.kernel.gpu.device import why_no_gpu
 from trtkit.plugin import registry
 
 settings.register_profile(

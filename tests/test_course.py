@@ -9,7 +9,7 @@ from tests.support import ROOT
 from trtkit.teach.tasks import TASKS
 
 make_notebooks = pytest.importorskip("scripts.make_notebooks")
-LESSONS = sorted((ROOT / "lessons").glob("*.md"))
+LESSONS = sorted((ROOT / "notebooks/source").glob("*.md"))
 each_notebook = pytest.mark.parametrize(
     ("lesson", "solved"),
     [(lesson, solved) for lesson in LESSONS for solved in (False, True)],

@@ -11,8 +11,8 @@ import pytest
 
 from tests.support import ROOT, python
 
-LAYERS = ["errors", "files", "onnx_file", "result", "kernel", "plugin", "plugins", "engine", "quicktest", "mnist"]
-LAYERS += ["doctor", "teach", "bench", "cli", "__main__"]
+LAYERS = ["errors", "files", "process", "onnx_file", "result", "kernel", "plugin", "plugins", "checking", "graph"]
+LAYERS += ["engine", "quicktest", "mnist", "doctor", "teach", "bench", "cli", "__main__"]
 
 
 @pytest.mark.parametrize(("page", "printed"), [("README.md", "99.4% on "), ("docs/writing-a-plugin.md", "")])
@@ -31,7 +31,7 @@ def test_imports_point_down():
     for path in (ROOT / "trtkit").rglob("*.py"):
         own = path.relative_to(ROOT / "trtkit").with_suffix("").parts[0]
         allowed = (
-            [*LAYERS[:4], own] if own == "quicktest" else LAYERS[: LAYERS.index(own) + 1] if own in LAYERS else LAYERS
+            [*LAYERS[:5], own] if own == "quicktest" else LAYERS[: LAYERS.index(own) + 1] if own in LAYERS else LAYERS
         )
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom):

@@ -15,8 +15,8 @@ from importlib import import_module
 import numpy as np
 
 from trtkit.errors import BackendError
-from trtkit.kernel.device import INSTALL_GPU, find_nvcc
-from trtkit.kernel.emulated import INSTALL_COMPILER, find_compiler
+from trtkit.kernel.emulator.module import INSTALL_COMPILER, find_compiler
+from trtkit.kernel.gpu.device import INSTALL_GPU, find_nvcc
 from trtkit.plugins import MaxPool
 
 SECONDS = 180

@@ -40,6 +40,22 @@ class GpuError(TrtkitError):
     """A CUDA call failed."""
 
 
+class ProcessDied(TrtkitError):
+    """Another process crashed. `code` is its exit code, and `printed` is what it wrote."""
+
+    def __init__(self, code: int, printed: str) -> None:
+        super().__init__(f"The process died with code {code}. {printed[-400:]}".strip())
+        self.code = code
+        self.printed = printed
+
+
+class ProcessTimedOut(TrtkitError):
+    """Another process was ended, because it gave no answer in time."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"The process gave no answer in {seconds:g} s.")
+
+
 @dataclass(frozen=True)
 class Record:
     """One message from TensorRT."""

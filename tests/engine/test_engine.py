@@ -15,7 +15,7 @@ from trtkit import make_model, mnist, plugin_model, plugin_node
 from trtkit.engine import backends
 from trtkit.engine.verification import check_first_run
 from trtkit.errors import BackendError, InputError, Notice, PluginError
-from trtkit.kernel.device import gpu, why_no_gpu
+from trtkit.kernel.gpu.device import gpu, why_no_gpu
 from trtkit.plugins import MaxPool
 
 X = np.zeros((1, 4), np.float32)

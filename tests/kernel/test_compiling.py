@@ -8,7 +8,9 @@ import pytest
 from tests.support import ROOT, python
 from trtkit import kernel, plugins
 from trtkit.errors import BackendError, CompileError, InputError, UnsupportedError
-from trtkit.kernel import Source, device, on_gpu
+from trtkit.kernel import Source
+from trtkit.kernel.gpu import device
+from trtkit.kernel.gpu import module as on_gpu
 
 ONE = "__global__ void one(float* y) { y[0] = 1; }"
 TYPO = "__global__ void one(float* y) {\n    y[0] = 1;\n    y[1] = thredIdx.x;\n}"
@@ -127,7 +129,7 @@ def test_compiles_with_nvcc_only_under_cuda_home(nvcc, tmp_path):
     (tmp_path / "bin" / "nvcc").chmod(0o755)
     script = f"""
     from trtkit import kernel
-    kernel.device.TOOLKIT_FOLDERS = ()
+    kernel.gpu.device.TOOLKIT_FOLDERS = ()
     print(kernel.compile({ONE!r}, device="gpu").ran_on)
     """
     env = {"PATH": "/usr/bin:/bin", "CUDA_HOME": str(tmp_path), "TRTKIT_CACHE": str(tmp_path)}

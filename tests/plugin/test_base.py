@@ -5,7 +5,7 @@ import trtkit
 from tests.support import EVERYTHING, SumAndDifference, define_add, noise
 from trtkit import Launch, Plugin
 from trtkit.errors import BackendError, InputError, Notice, PluginError
-from trtkit.kernel.device import why_no_gpu
+from trtkit.kernel.gpu.device import why_no_gpu
 from trtkit.plugins import MaxPool
 
 X = np.arange(16, dtype=np.float32).reshape(1, 1, 4, 4)

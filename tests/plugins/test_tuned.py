@@ -12,9 +12,9 @@ import pytest
 
 from tests.support import ROOT, noise
 from trtkit import kernel, mnist
-from trtkit.engine.nodes import plugin_of
+from trtkit.graph.nodes import plugin_of
 from trtkit.kernel import Tensor
-from trtkit.kernel.device import Memory, download, gpu
+from trtkit.kernel.gpu.device import Memory, download, gpu
 from trtkit.plugin.runner import array_fields, with_weights
 from trtkit.plugins import BatchTile, MaxPool, ResizeNearest
 

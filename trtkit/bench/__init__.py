@@ -8,7 +8,7 @@ from trtkit.bench import explorer, kernels, network, startup
 from trtkit.bench.report import Report, Row
 from trtkit.engine import backends
 from trtkit.errors import InputError
-from trtkit.kernel.device import gpu, why_no_gpu
+from trtkit.kernel.gpu.device import gpu, why_no_gpu
 
 
 def run(

@@ -13,7 +13,7 @@ from trtkit.bench.report import Row
 from trtkit.bench.timing import Timer, on_device, on_host, race
 from trtkit.engine import backends, build, make_model
 from trtkit.errors import BackendError, PluginError
-from trtkit.kernel.device import Memory, download, gpu, why_no_gpu
+from trtkit.kernel.gpu.device import Memory, download, gpu, why_no_gpu
 from trtkit.plugin import Plugin
 from trtkit.plugin.runner import GpuRunner
 from trtkit.plugins import BatchTile, MaxPool, ResizeNearest

@@ -15,7 +15,7 @@ from trtkit.bench.timing import Timer, inside_context, on_device, on_host, race
 from trtkit.engine import build
 from trtkit.engine.verification import TOLERANCE, relative_difference
 from trtkit.errors import PluginError
-from trtkit.kernel.device import gpu
+from trtkit.kernel.gpu.device import gpu
 
 PEAK_MEMORY = """
 import trtkit

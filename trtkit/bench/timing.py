@@ -6,7 +6,7 @@ from typing import Any
 
 from trtkit import kernel
 from trtkit.kernel import Launch
-from trtkit.kernel.device import gpu
+from trtkit.kernel.gpu.device import gpu
 
 # Holds the stream for 2 ms or so while the host queues the work, so that no gap between launches is timed.
 SPIN = "__global__ void spin() { for (long long start = clock64(); clock64() - start < 4000000;) {} }"

@@ -6,13 +6,13 @@ from functools import cache
 import numpy as np
 from onnx import helper
 
-from trtkit.engine.models import make_model
 from trtkit.engine.program import Target
 from trtkit.engine.trt.builder import build_plan
 from trtkit.engine.trt.library import Messages, import_tensorrt
 from trtkit.engine.trt.runtime import Plan
 from trtkit.errors import BackendError, InputError, TensorRTError
-from trtkit.kernel.device import gpu, why_no_gpu
+from trtkit.graph.models import make_model
+from trtkit.kernel.gpu.device import gpu, why_no_gpu
 
 BACKENDS = ("tensorrt", "tensorrt-rtx", "cpu")
 

@@ -9,18 +9,18 @@ import onnx
 import onnx.inliner
 
 from trtkit.engine import backends
-from trtkit.engine.cpu import CALLER
-from trtkit.engine.cutting import Piece, as_model, cut
 from trtkit.engine.engine import Engine
-from trtkit.engine.nodes import declare_domain, plugin_node, plugin_of, subgraphs
+from trtkit.engine.executors.cpu import CALLER
 from trtkit.engine.profiles import Declared, default_batches, is_dynamic, read_profiles
 from trtkit.engine.program import Profile, Program, Stage, StoredPlugin
-from trtkit.engine.shapes import common_shape, dtype_of, propagate, value_info
 from trtkit.engine.trt.bridge import register_plugins
 from trtkit.engine.trt.builder import Progress, build_plan
 from trtkit.engine.trt.library import Messages
 from trtkit.engine.verification import STAGED, check_first_run
 from trtkit.errors import InputError, Notice, TensorRTError
+from trtkit.graph.cutting import Piece, as_model, cut
+from trtkit.graph.nodes import declare_domain, plugin_node, plugin_of, subgraphs
+from trtkit.graph.shapes import common_shape, dtype_of, propagate, value_info
 from trtkit.onnx_file import ModelLike, read_model
 from trtkit.plugin.tracing import called_by
 

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from trtkit.engine import backends, file, profiles
-from trtkit.engine.cpu import CALLER, CpuExecutor
-from trtkit.engine.gpu import GpuExecutor
+from trtkit.engine.executors.cpu import CALLER, CpuExecutor
+from trtkit.engine.executors.gpu import GpuExecutor
 from trtkit.engine.program import IOTensor, Program
 from trtkit.engine.trt.bridge import register_plugins
 from trtkit.engine.trt.library import Messages

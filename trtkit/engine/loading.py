@@ -17,7 +17,7 @@ from trtkit.engine.trt.runtime import Plan
 from trtkit.engine.verification import check_first_run
 from trtkit.errors import EngineFileError, Notice, TensorRTError
 from trtkit.files import PathLike
-from trtkit.kernel.device import gpu
+from trtkit.kernel.gpu.device import gpu
 from trtkit.plugin import blob, registry
 
 

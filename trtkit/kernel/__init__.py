@@ -12,10 +12,11 @@ from numpy.typing import DTypeLike
 
 from trtkit.errors import BackendError, InputError
 from trtkit.kernel.device import why_no_gpu
-from trtkit.kernel.emulated import EmulatedModule
+from trtkit.kernel.dtypes import data_type
+from trtkit.kernel.emulator.module import EmulatedModule
 from trtkit.kernel.launch import Launch, Tensor
 from trtkit.kernel.module import Module
-from trtkit.kernel.source import C_TYPES, Source, SourceLike, shipped
+from trtkit.kernel.source import Source, SourceLike, shipped
 
 __all__ = ["Launch", "Module", "Source", "Tensor", "compile", "pick_device", "shipped"]
 
@@ -32,11 +33,7 @@ def pick_device(device: str = "auto") -> str:
 def compile(source: SourceLike, dtype: DTypeLike = np.float32, device: str = "auto") -> Any:
     """Compile CUDA text or a `.cu` file into a `Module`, once. Kernel templates get the type `dtype`."""
     source = Source.of(source)
-    try:
-        dtype = np.dtype(dtype)
-        C_TYPES[dtype]
-    except (TypeError, KeyError):
-        raise InputError(f"Kernels cannot take {dtype!r}. Use one of {', '.join(map(str, C_TYPES))}.") from None
+    dtype = data_type(dtype).numpy
     return _compile(source, tuple(source.headers().values()), dtype, pick_device(device))
 
 
@@ -45,6 +42,6 @@ def _compile(source: Source, headers: tuple[str, ...], dtype: np.dtype, device: 
     """`headers` is here for the cache's key alone."""
     if device == "cpu":
         return EmulatedModule(source, dtype)
-    from trtkit.kernel.on_gpu import GpuModule
+    from trtkit.kernel.gpu.module import GpuModule
 
     return GpuModule(source, dtype)

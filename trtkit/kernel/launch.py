@@ -1,5 +1,6 @@
 """A launch as plain data, which the GPU, the emulator and the checks all act on."""
 
+import copy
 import math
 import operator
 from collections.abc import Sequence
@@ -71,6 +72,12 @@ class Launch:
     @property
     def blocks(self) -> int:
         return math.prod(self.grid)
+
+    def with_arguments(self, arguments: Sequence[Any]) -> "Launch":
+        """The same launch, with these arguments in place of its own."""
+        changed = copy.copy(self)
+        changed.arguments = tuple(arguments)
+        return changed
 
     def __repr__(self) -> str:
         shown = (

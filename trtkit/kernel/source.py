@@ -11,15 +11,9 @@ import numpy as np
 
 from trtkit.errors import CompileError
 from trtkit.files import PathLike, bundled, existing_file
+from trtkit.kernel.dtypes import data_type
 
-INCLUDE = Path(__file__).parent / "include"
-C_TYPES = {
-    np.dtype(np.float32): "float",
-    np.dtype(np.float16): "__half",
-    np.dtype(np.int8): "signed char",
-    np.dtype(np.int32): "int",
-    np.dtype(np.int64): "long long",
-}
+INCLUDE = Path(__file__).parent / "emulator" / "include"
 _MARK = "trtkit_user_source"
 _NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|(?<!extern )"(?:\\.|[^"\\\n])*"|"C"', re.DOTALL)
 _KERNEL = re.compile(r"(template\s*<[^;{}]*?>[\w\s]*?)?\b__global__\b[^;{]*?\b(?!__)(\w+)\s*\(([^;{]*)\)\s*\{")
@@ -35,7 +29,7 @@ class Kernel:
     parameters: tuple[str, ...]
 
     def instance(self, dtype: np.dtype) -> str:
-        return f"{self.name}<{C_TYPES[dtype]}>" if self.is_template else self.name
+        return f"{self.name}<{data_type(dtype).cuda}>" if self.is_template else self.name
 
 
 @dataclass(frozen=True)
@@ -86,7 +80,7 @@ class Source:
     def program(self, dtype: np.dtype, export: str, text: str | None = None) -> str:
         """The source, followed for each kernel by its signature and by `export`, filled in."""
         lines = ["#include <stdint.h>", "#include <cuda_fp16.h>", f'#line 1 "{_MARK}"', text or self.text]
-        lines += ['#line 1 "trtkit_exports"', (INCLUDE / "signature.h").read_text()]
+        lines += ['#line 1 "trtkit_exports"', Path(__file__).with_name("signature.h").read_text()]
         lines += [f"using namespace {name};" for name in re.findall(r"\bnamespace\s+([\w:]+)\s*\{", self.code)]
         for kernel in self.kernels:
             instance = kernel.instance(dtype)

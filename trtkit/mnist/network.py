@@ -4,10 +4,10 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from trtkit.engine.nodes import declare_domain, plugin_node
-from trtkit.engine.substitution import use_plugins
 from trtkit.errors import InputError
 from trtkit.files import bundled
+from trtkit.graph.nodes import declare_domain, plugin_node
+from trtkit.graph.substitution import use_plugins
 from trtkit.onnx_file import read_model
 from trtkit.plugins import DigitNet
 

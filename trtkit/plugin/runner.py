@@ -9,8 +9,8 @@ import numpy as np
 from trtkit import kernel
 from trtkit.errors import InputError, Notice, PluginError
 from trtkit.kernel import Launch, Tensor
-from trtkit.kernel.device import Memory, download, gpu
-from trtkit.kernel.emulated import INSTALL_COMPILER, find_compiler
+from trtkit.kernel.emulator.module import INSTALL_COMPILER, find_compiler
+from trtkit.kernel.gpu.device import Memory, download, gpu
 from trtkit.plugin.tracing import record
 from trtkit.result import as_list, results
 

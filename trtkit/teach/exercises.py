@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from trtkit.checking import diagnosis
+from trtkit.checking.check import check
+from trtkit.checking.verdict import Verdict, not_yet
 from trtkit.errors import InputError, TrtkitError
 from trtkit.kernel import Source
 from trtkit.plugin import Plugin
-from trtkit.teach import diagnosis
-from trtkit.teach.checking import check
 from trtkit.teach.tasks import TASKS, FunctionTask, KernelTask, PluginTask
-from trtkit.teach.verdict import Verdict, not_yet
 
 
 def exercise(name: str, answer: Any) -> Verdict:

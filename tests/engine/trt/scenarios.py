@@ -14,7 +14,7 @@ from tests.support import EVERYTHING, SumAndDifference, define_add, noise
 from trtkit import kernel
 from trtkit.engine.trt.library import callback_errors
 from trtkit.kernel import Tensor
-from trtkit.kernel.device import Memory, download, gpu
+from trtkit.kernel.gpu.device import Memory, download, gpu
 from trtkit.plugin import maximum
 from trtkit.plugins import BatchTile, MaxPool, ResizeNearest
 from trtkit.result import as_list

@@ -13,7 +13,7 @@ from trtkit.engine.trt import builder, runtime
 from trtkit.engine.trt.library import Messages
 from trtkit.engine.verification import relative_difference
 from trtkit.errors import InputError, ParseError, TensorRTError
-from trtkit.kernel.device import gpu
+from trtkit.kernel.gpu.device import gpu
 
 pytestmark = pytest.mark.filterwarnings("ignore:The engine is built")
 DETERMINANT = make_model([make_node("Det", ["x"], ["y"])], {"x": np.zeros((1, 2, 2), np.float32)}, ["y"])

@@ -11,7 +11,7 @@ from trtkit import kernel
 from trtkit.engine.trt.library import callback_errors, numpy_dtype, trt_dtype
 from trtkit.errors import InputError, TensorRTError
 from trtkit.kernel import Tensor
-from trtkit.kernel.device import Memory, StreamBridge, gpu, why_no_gpu
+from trtkit.kernel.gpu.device import Memory, StreamBridge, gpu, why_no_gpu
 from trtkit.plugin import Plugin, registry
 from trtkit.plugin.fields import BYTES, as_stored
 from trtkit.plugin.runner import GpuRunner

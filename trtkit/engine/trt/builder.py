@@ -13,7 +13,7 @@ import onnx
 from trtkit.engine.program import Profile
 from trtkit.engine.trt.library import Messages
 from trtkit.errors import InputError, ParseError, Record
-from trtkit.kernel.device import gpu, why_no_gpu
+from trtkit.kernel.gpu.device import gpu, why_no_gpu
 
 Progress = Callable[[str], None]
 

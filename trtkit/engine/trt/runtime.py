@@ -9,7 +9,7 @@ from trtkit.engine.program import Profile, Range, Shape
 from trtkit.engine.trt.library import Messages, numpy_dtype
 from trtkit.errors import InputError
 from trtkit.kernel import Tensor
-from trtkit.kernel.device import gpu
+from trtkit.kernel.gpu.device import gpu
 
 
 class Plan:

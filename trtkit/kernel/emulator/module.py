@@ -18,7 +18,7 @@ import numpy as np
 
 from trtkit.errors import BackendError, UnsupportedError
 from trtkit.files import cache_folder
-from trtkit.kernel.guard_process import Work
+from trtkit.kernel.emulator.guard_process import Work
 from trtkit.kernel.launch import Launch, Tensor
 from trtkit.kernel.module import SIGNATURE_BYTES, Module
 from trtkit.kernel.source import INCLUDE, Source

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from trtkit.checking import diagnosis
+from trtkit.checking.diagnosis import Case
+from trtkit.checking.verdict import Verdict, not_yet
 from trtkit.errors import BackendError, CompileError, InputError, PluginError, UnsupportedError
-from trtkit.kernel.device import why_no_gpu
-from trtkit.kernel.emulated import EmulatedModule
-from trtkit.kernel.guarded import Job, Outcome, placeholders, run_guarded
+from trtkit.kernel.emulator.guarded import Job, Outcome, placeholders, run_guarded
+from trtkit.kernel.emulator.module import EmulatedModule
+from trtkit.kernel.gpu.device import why_no_gpu
 from trtkit.plugin import Plugin
 from trtkit.plugin.runner import array_fields, as_launches, with_weights
 from trtkit.result import as_list
-from trtkit.teach import diagnosis
-from trtkit.teach.diagnosis import Case
-from trtkit.teach.verdict import Verdict, not_yet
 
 OTHER_SHAPES = "Pass shapes=[...] with shapes or arrays that it takes, or define example_shapes."
 

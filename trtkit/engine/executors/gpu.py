@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from trtkit.engine.cpu import CALLER
+from trtkit.engine.executors.cpu import CALLER
 from trtkit.engine.program import Program, Shape
 from trtkit.engine.trt.library import Messages
 from trtkit.engine.trt.runtime import Context, Plan
 from trtkit.errors import GpuError, InputError, TensorRTError
 from trtkit.kernel import Launch, Tensor
-from trtkit.kernel.device import Memory, download, gpu
+from trtkit.kernel.gpu.device import Memory, download, gpu
 from trtkit.plugin import Plugin, tracing
 from trtkit.plugin.runner import GpuRunner
 

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from trtkit.errors import PluginError
-from trtkit.kernel import guard_process
-from trtkit.kernel.emulated import EmulatedModule
+from trtkit.kernel.emulator import guard_process
+from trtkit.kernel.emulator.module import EmulatedModule
 from trtkit.kernel.launch import Launch, Tensor
 
 SPACING = 2**40  # until the other process places them, tensor n has the address (n + 1) * SPACING

@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from trtkit.errors import CompileError
 from trtkit.files import cache_folder
-from trtkit.kernel.device import Memory, download, find_nvcc, gpu
+from trtkit.kernel.gpu.device import Memory, download, find_nvcc, gpu
 from trtkit.kernel.launch import Launch
 from trtkit.kernel.module import SIGNATURE_BYTES, Module
 from trtkit.kernel.source import Source

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import onnx
 from onnx import helper
 
-from trtkit.engine.nodes import plugin_of, subgraphs
 from trtkit.errors import InputError
+from trtkit.graph.nodes import plugin_of, subgraphs
 from trtkit.plugin import Plugin
 
 

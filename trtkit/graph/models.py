@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from trtkit.engine.nodes import DOMAIN, plugin_node
-from trtkit.engine.shapes import tensor_types, value_info
 from trtkit.errors import InputError
+from trtkit.graph.nodes import DOMAIN, plugin_node
+from trtkit.graph.shapes import tensor_types, value_info
 from trtkit.plugin import Plugin
 from trtkit.result import as_list
 

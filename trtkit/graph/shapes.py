@@ -7,11 +7,11 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from trtkit.engine.cpu import run_session, start_session
-from trtkit.engine.cutting import Piece, as_model
-from trtkit.engine.nodes import declare_domain, plugin_of
+from trtkit.engine.executors.cpu import run_session, start_session
 from trtkit.engine.program import Profile, Range, Shape
 from trtkit.errors import InputError
+from trtkit.graph.cutting import Piece, as_model
+from trtkit.graph.nodes import declare_domain, plugin_of
 
 Typed = tuple[np.dtype, Shape]
 FILLS = ([0], [1], [-100, 0, 100, 1, 7])  # inputs for finding shapes by running

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trtkit.checking.verdict import Verdict, not_yet
 from trtkit.kernel import Source
-from trtkit.kernel.guarded import Outcome
+from trtkit.kernel.emulator.guarded import Outcome
 from trtkit.plugin import Plugin
-from trtkit.teach.verdict import Verdict, not_yet
 
 SWAPPED = "height and width swapped"
 UNWRITTEN = "outputs never written"

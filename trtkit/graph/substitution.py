@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from trtkit.engine.nodes import declare_domain, plugin_node
-from trtkit.engine.shapes import dtype_of, tensor_types
 from trtkit.errors import InputError
+from trtkit.graph.nodes import declare_domain, plugin_node
+from trtkit.graph.shapes import dtype_of, tensor_types
 from trtkit.onnx_file import ModelLike, read_model
 from trtkit.plugin import Node, Plugin
 from trtkit.plugins import MaxPool, ResizeNearest

@@ -1,0 +1,1 @@
+"""Is this plugin right? Cases, diagnoses and verdicts."""

@@ -1,0 +1,1 @@
+"""CUDA source on an NVIDIA GPU, through PyCUDA."""

@@ -1,0 +1,114 @@
+"""The one way to run something in another process, with a time limit.
+
+It is for native code that may crash, hang or print: a wrong kernel, a parser, a provider, a driver.
+This file is also the other process's program, so it imports little.
+"""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from trtkit.errors import ProcessDied, ProcessTimedOut
+
+T = TypeVar("T")
+START = "import sys; sys.path[:] = sys.argv[1:]; from trtkit.process import serve; serve()"
+
+
+class Worker:
+    """Another Python process that calls functions for this one, and keeps its state between calls.
+
+    Functions go by name, so they must stand at the top level of a module. Arguments and results are pickled.
+    """
+
+    def __init__(self, *, cwd: str | Path | None = None, env: Mapping[str, str] | None = None) -> None:
+        self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115  (closed by `close`)
+        command = [sys.executable, "-c", START, *map(os.path.abspath, sys.path), str(Path(__file__).parents[1])]
+        pipe = subprocess.PIPE
+        self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=self._log, cwd=cwd, env=env)
+
+    @property
+    def alive(self) -> bool:
+        """Whether it can take another call."""
+        return self._process.poll() is None
+
+    def call(self, function: Callable[..., T], *arguments: Any, seconds: float | None) -> T:
+        """Return what `function(*arguments)` gives over there, or raise what it raises.
+
+        A crash raises ProcessDied, and overrunning `seconds` raises ProcessTimedOut.
+        Both end the process, and so does Ctrl-C.
+        """
+        assert self._process.stdin and self._process.stdout
+        request = pickle.dumps((function, arguments))
+        start = time.monotonic()
+        timer = threading.Timer(seconds or 0, self._process.kill)
+        if seconds is not None:
+            timer.start()
+        try:
+            self._process.stdin.write(request)
+            self._process.stdin.flush()
+            result, error = pickle.load(self._process.stdout)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            code = self._process.wait()
+            if seconds is not None and time.monotonic() - start >= seconds:
+                raise ProcessTimedOut(seconds) from None
+            raise ProcessDied(code, self.printed()) from None
+        except BaseException:
+            self._process.kill()
+            self._process.wait()
+            raise
+        finally:
+            timer.cancel()
+        if error is not None:
+            raise error
+        return result
+
+    def printed(self) -> str:
+        """What the process has written to its standard output and error since this was last asked."""
+        self._log.seek(0)
+        text = self._log.read().decode(errors="replace")
+        self._log.truncate(0)
+        return text
+
+    def close(self) -> None:
+        """End the process."""
+        self._process.kill()
+        with suppress(OSError):
+            self._process.communicate()
+        self._log.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def call_in_process(function: Callable[..., T], *arguments: Any, seconds: float | None) -> T:
+    """`Worker.call`, in a new process that ends with the call."""
+    with Worker() as worker:
+        return worker.call(function, *arguments, seconds=seconds)
+
+
+def serve() -> None:
+    """The other process: answer calls until the caller goes away."""
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever is printed goes to the log, and not among the answers
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the caller decides what Ctrl-C means
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
+        try:
+            function, arguments = pickle.load(sys.stdin.buffer)
+            answer = pickle.dumps((function(*arguments), None))
+        except Exception as error:
+            answer = pickle.dumps((None, error))
+        sys.stdout.flush()
+        answers.write(answer)
+        answers.flush()
