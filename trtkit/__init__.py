@@ -8,14 +8,48 @@ from trtkit.errors import TrtkitError
 if TYPE_CHECKING:
     from trtkit import kernel, mnist, plugins
     from trtkit.checking.check import check
-    from trtkit.engine import Engine, build, load, make_model, plugin_model, plugin_node, register_plugins, use_plugins
+    from trtkit.engine import (
+        Engine,
+        build,
+        load,
+        make_model,
+        plugin_model,
+        plugin_node,
+        register_plugins,
+        use_plugins,
+    )
     from trtkit.kernel import Launch
     from trtkit.plugin import Plugin, deserialize, trace
 
 __version__ = "0.1.0"
-__all__ = ["Engine", "Launch", "Plugin", "TrtkitError", "build", "check", "deserialize", "kernel", "load"]
-__all__ += ["make_model", "mnist", "plugin_model", "plugin_node", "plugins", "register_plugins", "trace", "use_plugins"]
-_HOMES = {"Launch": "kernel", "Plugin": "plugin", "deserialize": "plugin", "trace": "plugin", "check": "checking.check"}
+__all__ = [
+    "Engine",
+    "Launch",
+    "Plugin",
+    "TrtkitError",
+    "build",
+    "check",
+    "deserialize",
+    "kernel",
+    "load",
+]
+__all__ += [
+    "make_model",
+    "mnist",
+    "plugin_model",
+    "plugin_node",
+    "plugins",
+    "register_plugins",
+    "trace",
+    "use_plugins",
+]
+_HOMES = {
+    "Launch": "kernel",
+    "Plugin": "plugin",
+    "deserialize": "plugin",
+    "trace": "plugin",
+    "check": "checking.check",
+}
 
 
 def __getattr__(name: str) -> Any:

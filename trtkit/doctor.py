@@ -50,10 +50,14 @@ class Report:
 
     def _repr_html_(self) -> str:
         rows = [("Part", "Found", "Detail", "To get it")]
-        rows += [(each.name, "yes" if each.ok else "no", each.detail, each.fix or "") for each in self.findings]
+        rows += [
+            (each.name, "yes" if each.ok else "no", each.detail, each.fix or "")
+            for each in self.findings
+        ]
         cell = '<{0} style="text-align:left">{1}</{0}>'
         lines = (
-            "".join(cell.format("td" if n else "th", html.escape(text)) for text in row) for n, row in enumerate(rows)
+            "".join(cell.format("td" if n else "th", html.escape(text)) for text in row)
+            for n, row in enumerate(rows)
         )
         return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
 
@@ -66,16 +70,30 @@ def examine() -> Report:
 def _ask(name: str) -> Finding:
     try:
         command = [sys.executable, "-m", "trtkit.doctor", name]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=SECONDS)
-        answers = [line.removeprefix("answer:") for line in done.stdout.splitlines() if line.startswith("answer:")]
-        ok, detail = json.loads(answers[-1]) if answers else (False, f"crashed, with exit code {done.returncode}")
+        done = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", timeout=SECONDS
+        )
+        answers = [
+            line.removeprefix("answer:")
+            for line in done.stdout.splitlines()
+            if line.startswith("answer:")
+        ]
+        ok, detail = (
+            json.loads(answers[-1])
+            if answers
+            else (False, f"crashed, with exit code {done.returncode}")
+        )
     except subprocess.TimeoutExpired:
         ok, detail = False, f"no answer in {SECONDS} s"
     return Finding(name, ok, detail, None if ok else QUESTIONS[name][1])
 
 
 def _output(*command: str) -> list[str]:
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip().splitlines()
+    return (
+        subprocess.run(command, capture_output=True, text=True, check=True)
+        .stdout.strip()
+        .splitlines()
+    )
 
 
 def _card(column: str) -> str:
@@ -130,15 +148,30 @@ def _backend() -> str:
 QUESTIONS: dict[str, tuple[Callable[[], str], str]] = {
     "GPU": (lambda: _card("name,memory.total"), "optional: the whole course runs on the CPU"),
     "Driver": (lambda: _card("driver_version"), DRIVER),
-    "nvcc": (lambda: _output(find_nvcc(), "--version")[-2], "for a GPU: conda install -c conda-forge cuda-nvcc"),
+    "nvcc": (
+        lambda: _output(find_nvcc(), "--version")[-2],
+        "for a GPU: conda install -c conda-forge cuda-nvcc",
+    ),
     "C++ compiler": (_compiler, INSTALL_COMPILER),
     "PyCUDA": (_pycuda, f"for a GPU: {INSTALL_GPU}"),
-    "TensorRT": (lambda: _versions("tensorrt"), 'for a GPU: pip install ".[tensorrt]" in the trtkit folder'),
-    "TensorRT-RTX": (lambda: _versions("tensorrt_rtx"), 'for a GPU, if not TensorRT: pip install ".[rtx]"'),
+    "TensorRT": (
+        lambda: _versions("tensorrt"),
+        'for a GPU: pip install ".[tensorrt]" in the trtkit folder',
+    ),
+    "TensorRT-RTX": (
+        lambda: _versions("tensorrt_rtx"),
+        'for a GPU, if not TensorRT: pip install ".[rtx]"',
+    ),
     "Providers": (_providers, REINSTALL),
     "Ryzen AI NPU": (_npu, "optional: trtkit quicktest says more"),
-    "Widgets": (lambda: _versions("jupyterlab", "ipywidgets", "anywidget", "matplotlib"), REINSTALL),
-    "Backend": (_backend, "install a C++ compiler, and reinstall or uninstall any library that crashed above"),
+    "Widgets": (
+        lambda: _versions("jupyterlab", "ipywidgets", "anywidget", "matplotlib"),
+        REINSTALL,
+    ),
+    "Backend": (
+        _backend,
+        "install a C++ compiler, and reinstall or uninstall any library that crashed above",
+    ),
 }
 
 if __name__ == "__main__":

@@ -22,7 +22,10 @@ def cache_folder(name: str) -> Path:
     """A folder in the user's cache, created if need be."""
     import platformdirs
 
-    folder = Path(os.environ.get("TRTKIT_CACHE") or platformdirs.user_cache_dir("trtkit")).absolute() / name
+    folder = (
+        Path(os.environ.get("TRTKIT_CACHE") or platformdirs.user_cache_dir("trtkit")).absolute()
+        / name
+    )
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if not os.access(folder, os.W_OK):
@@ -51,11 +54,15 @@ def existing_file(path: PathLike, what: str, *, if_empty: str = "is empty") -> P
     except FileNotFoundError:
         raise InputError(f"{path} does not exist. Give the path of {what}.") from None
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path and its rights.") from None
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Check the path and its rights."
+        ) from None
     if not start:
         raise InputError(f"{path} {if_empty}. Copy or make it again: it should be {what}.")
     if start.startswith(b"version https://git-lfs"):
-        raise InputError(f"{path} is a Git LFS pointer, not {what}. Run `git lfs pull` to get the file.")
+        raise InputError(
+            f"{path} is a Git LFS pointer, not {what}. Run `git lfs pull` to get the file."
+        )
     return path
 
 

@@ -21,7 +21,9 @@ def read_model(model: ModelLike) -> onnx.ModelProto:
         try:
             proto = onnx.load(path, format="protobuf", load_external_data=False)
         except DecodeError:
-            raise InputError(f"{path} is not an ONNX model, or is cut short. Export it again.") from None
+            raise InputError(
+                f"{path} is not an ONNX model, or is cut short. Export it again."
+            ) from None
         try:
             load_external_data_for_model(proto, str(path.absolute().parent))
         except (OSError, ValueError, onnx.checker.ValidationError) as error:
@@ -30,9 +32,13 @@ def read_model(model: ModelLike) -> onnx.ModelProto:
                 f"Put that file beside the model. ({error})"
             ) from None
     if not proto.graph.output or not proto.opset_import:
-        raise InputError(f"{name} is not a complete ONNX model: it has no outputs or opset. Export it again.")
+        raise InputError(
+            f"{name} is not a complete ONNX model: it has no outputs or opset. Export it again."
+        )
     if has_external_data(proto):
-        raise InputError(f"{name} has external weights that are not loaded. Pass the model's path instead.")
+        raise InputError(
+            f"{name} has external weights that are not loaded. Pass the model's path instead."
+        )
     return proto
 
 
@@ -41,5 +47,7 @@ def has_external_data(message: object) -> bool:
     if isinstance(message, onnx.TensorProto):
         return message.data_location == onnx.TensorProto.EXTERNAL
     if hasattr(message, "ListFields"):
-        return any(has_external_data(value) for field, value in message.ListFields() if field.message_type)
+        return any(
+            has_external_data(value) for field, value in message.ListFields() if field.message_type
+        )
     return any(map(has_external_data, message))  # type: ignore[call-overload]

@@ -29,11 +29,21 @@ class Worker:
     Functions go by name, so they must stand at the top level of a module. Arguments and results are pickled.
     """
 
-    def __init__(self, *, cwd: str | Path | None = None, env: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, *, cwd: str | Path | None = None, env: Mapping[str, str] | None = None
+    ) -> None:
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115  (closed by `close`)
-        command = [sys.executable, "-c", START, *map(os.path.abspath, sys.path), str(Path(__file__).parents[1])]
+        command = [
+            sys.executable,
+            "-c",
+            START,
+            *map(os.path.abspath, sys.path),
+            str(Path(__file__).parents[1]),
+        ]
         pipe = subprocess.PIPE
-        self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=self._log, cwd=cwd, env=env)
+        self._process = subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=self._log, cwd=cwd, env=env
+        )
 
     @property
     def alive(self) -> bool:

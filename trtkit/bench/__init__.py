@@ -12,18 +12,23 @@ from trtkit.kernel.gpu.device import gpu, why_no_gpu
 
 
 def run(
-    cases: Sequence[str] | None = None, peers: Sequence[str] | None = None, progress: Callable[[str], None] = print
+    cases: Sequence[str] | None = None,
+    peers: Sequence[str] | None = None,
+    progress: Callable[[str], None] = print,
 ) -> Report:
     """`cases` are names, or their beginnings. `peers` applies to the kernel cases."""
     if unknown := set(peers or ()) - set(kernels.PEERS):
-        raise InputError(f"There is no peer {unknown.pop()!r}. Choose from {', '.join(kernels.PEERS)}.")
+        raise InputError(
+            f"There is no peer {unknown.pop()!r}. Choose from {', '.join(kernels.PEERS)}."
+        )
     jobs: list[tuple[str, str, Callable[[], Row]]] = [
         (name, dtype, partial(kernels.measure, name, dtype, peers or kernels.PEERS))
         for name, case in kernels.CASES.items()
         for dtype in case.dtypes
     ]
     jobs += [
-        (name, "float32", partial(job, name)) for name, job in (network.CASES | startup.CASES | explorer.CASES).items()
+        (name, "float32", partial(job, name))
+        for name, job in (network.CASES | startup.CASES | explorer.CASES).items()
     ]
     names, chosen = list(dict.fromkeys(name for name, _, _ in jobs)), []
     for start in cases or [""]:

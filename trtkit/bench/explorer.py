@@ -15,7 +15,10 @@ from trtkit.errors import PluginError
 def measure(case: str) -> Row:
     from trtkit.teach import DigitExplorer
 
-    explorer, drawings = DigitExplorer(backend="cpu"), itertools.cycle([(n, _drawing(n)) for n in range(10)])
+    explorer, drawings = (
+        DigitExplorer(backend="cpu"),
+        itertools.cycle([(n, _drawing(n)) for n in range(10)]),
+    )
 
     def update() -> None:
         digit, explorer.pad.png = next(drawings)
@@ -29,7 +32,9 @@ def measure(case: str) -> Row:
 
 def _drawing(digit: int) -> str:
     file = io.BytesIO()
-    Image.open(mnist.sample_path(digit)).resize((196, 196), Image.Resampling.BICUBIC).save(file, "png")
+    Image.open(mnist.sample_path(digit)).resize((196, 196), Image.Resampling.BICUBIC).save(
+        file, "png"
+    )
     return base64.b64encode(file.getvalue()).decode()
 
 

@@ -56,10 +56,16 @@ def measure(name: str, dtype: str, peers: Sequence[str]) -> Row:
                 elif peer == "tensorrt":
                     timers[peer] = _tensorrt(plugin, inputs[-1], expected, resources)
                 else:
-                    timers[peer] = _torch(plugin, inputs[-1], expected, compiled=peer == "torch.compile")
-            except Exception as error:  # a peer may be missing, or lack this type, in any way it likes
+                    timers[peer] = _torch(
+                        plugin, inputs[-1], expected, compiled=peer == "torch.compile"
+                    )
+            except (
+                Exception
+            ) as error:  # a peer may be missing, or lack this type, in any way it likes
                 skipped[peer] = " ".join(str(error).split())[:160]
-        row = Row.of(name, dtype, ran_on, race(timers, rounds=5 if why_no_gpu() else 15), skipped=skipped)
+        row = Row.of(
+            name, dtype, ran_on, race(timers, rounds=5 if why_no_gpu() else 15), skipped=skipped
+        )
     if not why_no_gpu():
         row.aim_for(0.75 if dtype == "int8" else 0.9, "copy")
         if dtype != "int8":
@@ -84,7 +90,9 @@ def _check(who: object, got: np.ndarray, expected: np.ndarray) -> None:
         raise PluginError(f"{who} gave a wrong result, so it was not timed")
 
 
-def _ours(plugin: Plugin, inputs: list[np.ndarray], expected: np.ndarray, resources: ExitStack) -> tuple[str, Timer]:
+def _ours(
+    plugin: Plugin, inputs: list[np.ndarray], expected: np.ndarray, resources: ExitStack
+) -> tuple[str, Timer]:
     if why_no_gpu():
         result = plugin(*inputs)
         _check(plugin, result, expected)
@@ -122,7 +130,10 @@ def _torch(plugin: Any, x: np.ndarray, expected: np.ndarray, *, compiled: bool) 
         ResizeNearest: lambda x: layers.interpolate(x, scale_factor=plugin.scale),
         BatchTile: lambda x: x.repeat(batch, 1, 1, 1),
     }
-    operation, tensor = operations[type(plugin)], torch.from_numpy(x).to("cpu" if why_no_gpu() else "cuda")
+    operation, tensor = (
+        operations[type(plugin)],
+        torch.from_numpy(x).to("cpu" if why_no_gpu() else "cuda"),
+    )
     with warnings.catch_warnings(action="ignore"):
         if compiled:
             torch.compiler.reset()  # or else it falls back to eager mode after a few shapes
@@ -137,17 +148,27 @@ def _tensorrt(plugin: Any, x: np.ndarray, expected: np.ndarray, resources: ExitS
         raise BackendError(passed_over["tensorrt"])
     weights = {}
     if isinstance(plugin, MaxPool):
-        window = {"kernel_shape": plugin.kernel_shape, "strides": plugin.strides, "pads": plugin.pads * 2}
+        window = {
+            "kernel_shape": plugin.kernel_shape,
+            "strides": plugin.strides,
+            "pads": plugin.pads * 2,
+        }
         node = helper.make_node("MaxPool", ["x"], ["y"], **window)  # type: ignore[arg-type]
     elif isinstance(plugin, ResizeNearest):
         weights["scales"] = np.array([1, 1, plugin.scale, plugin.scale], np.float32)
         node = helper.make_node(
-            "Resize", ["x", "", "scales"], ["y"], coordinate_transformation_mode="asymmetric", nearest_mode="floor"
+            "Resize",
+            ["x", "", "scales"],
+            ["y"],
+            coordinate_transformation_mode="asymmetric",
+            nearest_mode="floor",
         )
     else:
         weights["repeats"] = np.array([len(expected), 1, 1, 1])
         node = helper.make_node("Tile", ["x", "repeats"], ["y"])
-    engine: Any = resources.enter_context(build(make_model([node], {"x": x}, ["y"], weights), [len(x)]))
+    engine: Any = resources.enter_context(
+        build(make_model([node], {"x": x}, ["y"], weights), [len(x)])
+    )
     _check("TensorRT", engine(x), expected)
     ready = engine.executor.prepare(0)
     return on_device(ready.enqueue_stages, ready.stream)

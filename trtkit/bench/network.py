@@ -31,16 +31,24 @@ def measure(case: str) -> Row:
     x = mnist.test_set()[0][:count]
     plain = mnist.model(plugins=False)
     options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # or it would spin through our turn
-    session = onnxruntime.InferenceSession(plain.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    options.add_session_config_entry(
+        "session.force_spinning_stop", "1"
+    )  # or it would spin through our turn
+    session = onnxruntime.InferenceSession(
+        plain.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
     expected = session.run(None, {"image": x})[0]
 
     def distance(who: str, logits: np.ndarray) -> float:
         if not (difference := relative_difference(logits, expected)) <= TOLERANCE:
-            raise PluginError(f"{case}: the logits of {who} are off by {difference:.3g}, so they were not timed.")
+            raise PluginError(
+                f"{case}: the logits of {who} are off by {difference:.3g}, so they were not timed."
+            )
         return difference
 
-    with build(mnist.model(fused=fused), [count], "cpu" if case.startswith("cpu") else "auto") as engine:
+    with build(
+        mnist.model(fused=fused), [count], "cpu" if case.startswith("cpu") else "auto"
+    ) as engine:
         figures = {"distance from the CPU's logits": distance("trtkit", engine(x))}
         if engine.backend == "cpu":
             repeats = 200 if count == 1 else 1
@@ -48,7 +56,9 @@ def measure(case: str) -> Row:
                 "trtkit": on_host(lambda: engine(x), repeats),
                 "onnxruntime": on_host(lambda: session.run(None, {"image": x}), repeats),
             }
-            return _on_cpu(Row.of(case, "float32", engine.ran_on, race(timers, rounds=7), figures=figures))
+            return _on_cpu(
+                Row.of(case, "float32", engine.ran_on, race(timers, rounds=7), figures=figures)
+            )
 
         with build(plain, [count], engine.backend) as native:
             figures["the same for tensorrt"] = distance("TensorRT", native(x))
@@ -57,7 +67,10 @@ def measure(case: str) -> Row:
                 with gpu():
                     distance("TensorRT", usual(x))
                 theirs = on_host(lambda: usual(x), 200)
-                timers = {"trtkit": on_host(lambda: engine(x), 200), "tensorrt": inside_context(theirs)}
+                timers = {
+                    "trtkit": on_host(lambda: engine(x), 200),
+                    "tensorrt": inside_context(theirs),
+                }
             else:
                 timers = {"trtkit": _device_time(engine), "tensorrt": _device_time(native)}
             row = Row.of(case, "float32", engine.ran_on, race(timers, rounds=25), figures=figures)
@@ -97,7 +110,9 @@ def _on_cpu(row: Row) -> Row:
         return row
     row.aim_for(1 / 3, "onnxruntime")
     if Path("/proc/self/status").exists():
-        kilobytes = subprocess.run([sys.executable, "-c", PEAK_MEMORY], capture_output=True, check=True).stdout
+        kilobytes = subprocess.run(
+            [sys.executable, "-c", PEAK_MEMORY], capture_output=True, check=True
+        ).stdout
         row.figures["peak memory in GB"] = peak = int(kilobytes) * 1024 / 1e9
         row.targets["under 2 GB"] = peak < 2
     return row

@@ -18,15 +18,21 @@ class Row:
     figures: dict[str, float] = field(default_factory=dict)  # what is not a time
 
     @classmethod
-    def of(cls, case: str, dtype: str, ran_on: str, samples: dict[str, list[float]], **more: Any) -> Self:
+    def of(
+        cls, case: str, dtype: str, ran_on: str, samples: dict[str, list[float]], **more: Any
+    ) -> Self:
         """From samples in microseconds: ours under "trtkit", the rest under each peer's name."""
         low, median, high = statistics.quantiles(samples["trtkit"], n=4)
-        peers = {name: statistics.median(times) for name, times in samples.items() if name != "trtkit"}
+        peers = {
+            name: statistics.median(times) for name, times in samples.items() if name != "trtkit"
+        }
         return cls(case, dtype, ran_on, median, (high - low) / median, peers, **more)
 
     def aim_for(self, speedup: float, peer: str) -> None:
         if peer in self.peers:
-            self.targets[f"at least {speedup:.2f}x the speed of {peer}"] = self.peers[peer] / self.us >= speedup
+            self.targets[f"at least {speedup:.2f}x the speed of {peer}"] = (
+                self.peers[peer] / self.us >= speedup
+            )
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,7 +45,10 @@ class Report:
         return asdict(self)
 
     def __repr__(self) -> str:
-        lines = [f"{self.device}; " + ", ".join(f"{name} {version}" for name, version in self.versions.items())]
+        lines = [
+            f"{self.device}; "
+            + ", ".join(f"{name} {version}" for name, version in self.versions.items())
+        ]
         for row in self.rows:
             lines.append(f"\n{row.case} {row.dtype} on {row.ran_on}, spread {row.spread:.1%}")
             times = {"trtkit": row.us, **row.peers}
@@ -48,5 +57,7 @@ class Report:
                 lines.append(f"  {name:14}{us:13,.1f} us {us / row.us:6.2f}x  {bar}")
             lines += [f"  {name}: {value:.3g}" for name, value in row.figures.items()]
             lines += [f"  {name} skipped: {reason}" for name, reason in row.skipped.items()]
-            lines += [f"  {'met' if met else 'MISSED'}: {target}" for target, met in row.targets.items()]
+            lines += [
+                f"  {'met' if met else 'MISSED'}: {target}" for target, met in row.targets.items()
+            ]
         return "\n".join(lines)

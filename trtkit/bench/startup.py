@@ -14,7 +14,9 @@ COMMANDS = {  # with the target in seconds
 
 def measure(case: str) -> Row:
     arguments, seconds = COMMANDS[case]
-    timer = on_host(lambda: subprocess.run([sys.executable, *arguments], capture_output=True, check=True))
+    timer = on_host(
+        lambda: subprocess.run([sys.executable, *arguments], capture_output=True, check=True)
+    )
     row = Row.of(case, "float32", "CPU", race({"trtkit": timer}, rounds=5))
     row.targets[f"under {seconds} s"] = row.us < seconds * 1e6
     return row

@@ -9,7 +9,9 @@ from trtkit.kernel import Launch
 from trtkit.kernel.gpu.device import gpu
 
 # Holds the stream for 2 ms or so while the host queues the work, so that no gap between launches is timed.
-SPIN = "__global__ void spin() { for (long long start = clock64(); clock64() - start < 4000000;) {} }"
+SPIN = (
+    "__global__ void spin() { for (long long start = clock64(); clock64() - start < 4000000;) {} }"
+)
 Timer = Callable[[], float]  # one sample, in microseconds
 
 

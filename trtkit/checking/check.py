@@ -28,24 +28,38 @@ def check(plugin: Plugin, shapes: Sequence[Any] | None = None, *, seconds: float
     seconds: the time limit for one launch.
     """
     if not isinstance(plugin, Plugin):
-        raise InputError(f"Expected a plugin, such as MaxPool() with its brackets, but got {plugin!r}.")
+        raise InputError(
+            f"Expected a plugin, such as MaxPool() with its brackets, but got {plugin!r}."
+        )
     try:
         given: Any = shapes or plugin.example_shapes()
-        tries = [[each] if isinstance(each, np.ndarray) or np.isscalar(each[0]) else each for each in given]
-        tries = [[x if isinstance(x, np.ndarray) else tuple(map(int, x)) for x in each] for each in tries]
+        tries = [
+            [each] if isinstance(each, np.ndarray) or np.isscalar(each[0]) else each
+            for each in given
+        ]
+        tries = [
+            [x if isinstance(x, np.ndarray) else tuple(map(int, x)) for x in each] for each in tries
+        ]
         seconds = max(1, round(seconds))
     except (TypeError, ValueError, IndexError):
-        raise InputError("shapes should be a list such as [(1, 3, 8, 8)], and seconds a number.") from None
+        raise InputError(
+            "shapes should be a list such as [(1, 3, 8, 8)], and seconds a number."
+        ) from None
     try:
         cases = list(_cases(plugin, tries))
-        for verdict in (diagnosis.fields(plugin), *(diagnosis.rules(plugin, case) for case in cases)):
+        for verdict in (
+            diagnosis.fields(plugin),
+            *(diagnosis.rules(plugin, case) for case in cases),
+        ):
             if verdict is not None:
                 return verdict
         return _check_kernels(plugin, cases, seconds)
     except (UnsupportedError, BackendError) as error:
         return not_yet("the kernel cannot be checked here", str(error))
     except CompileError as error:
-        return diagnosis.python_habits(plugin.source, not_yet("the kernel does not compile", str(error)))
+        return diagnosis.python_habits(
+            plugin.source, not_yet("the kernel does not compile", str(error))
+        )
     except (InputError, PluginError) as error:
         return not_yet("the plugin's parts do not fit together", str(error))
 
@@ -61,9 +75,15 @@ def _cases(plugin: Plugin, tries: list[list[Any]]) -> Iterator[Case]:
             continue
         for dtype in map(np.dtype, plugin.dtypes):
             for high in (40, 0):
-                made = (random.integers(-39, high, np.shape(x) if isinstance(x, np.ndarray) else x) for x in shapes)
+                made = (
+                    random.integers(-39, high, np.shape(x) if isinstance(x, np.ndarray) else x)
+                    for x in shapes
+                )
                 filled = (np.asarray(x / (4 if dtype.kind == "f" else 1), dtype) for x in made)
-                inputs = [x if isinstance(x, np.ndarray) else fill for x, fill in zip(shapes, filled, strict=True)]
+                inputs = [
+                    x if isinstance(x, np.ndarray) else fill
+                    for x, fill in zip(shapes, filled, strict=True)
+                ]
                 yield Case(inputs, _reference(plugin, inputs))
     if len(refused) == len(tries):
         raise InputError(f"{refused[-1]} {OTHER_SHAPES}")
@@ -75,13 +95,17 @@ def _reference(plugin: Plugin, inputs: list[np.ndarray]) -> list[np.ndarray]:
     try:
         return [np.asarray(y) for y in as_list(plugin.reference(*wide))]
     except (ValueError, IndexError, TypeError) as error:
-        raise InputError(f"The reference fails on {Case(inputs, [])}: {error}. {OTHER_SHAPES}") from error
+        raise InputError(
+            f"The reference fails on {Case(inputs, [])}: {error}. {OTHER_SHAPES}"
+        ) from error
 
 
 def _check_kernels(plugin: Plugin, cases: list[Case], seconds: int) -> Verdict:
     runs = [(case, job) for case in cases for job in _jobs(plugin, case)]
     outcomes = run_guarded([job for _, job in runs], seconds)
-    verdict = diagnosis.outcomes([(case, outcome) for (case, _), outcome in zip(runs, outcomes, strict=False)])
+    verdict = diagnosis.outcomes(
+        [(case, outcome) for (case, _), outcome in zip(runs, outcomes, strict=False)]
+    )
     if verdict is not None:
         return diagnosis.python_habits(plugin.source, verdict)
     where = EmulatedModule.ran_on
@@ -98,14 +122,25 @@ def _check_kernels(plugin: Plugin, cases: list[Case], seconds: int) -> Verdict:
 
 def _jobs(plugin: Plugin, case: Case) -> Iterator[Job]:
     weights = list(array_fields(plugin).values())
-    outputs = list(map(np.empty, (y.shape for y in case.expected), plugin.infer_dtypes([x.dtype for x in case.inputs])))
+    outputs = list(
+        map(
+            np.empty,
+            (y.shape for y in case.expected),
+            plugin.infer_dtypes([x.dtype for x in case.inputs]),
+        )
+    )
     tensors = placeholders([*weights, *case.inputs, *outputs])
     places = dict(zip(map(id, weights), tensors, strict=False))
 
     def job(source: Any, returned: Any) -> Job:
-        launches = [(launch, with_weights(launch, places)) for launch in as_launches(plugin, returned)]
+        launches = [
+            (launch, with_weights(launch, places)) for launch in as_launches(plugin, returned)
+        ]
         return Job(
-            EmulatedModule(source, case.inputs[0].dtype, guarded=True), [*weights, *case.inputs], outputs, launches
+            EmulatedModule(source, case.inputs[0].dtype, guarded=True),
+            [*weights, *case.inputs],
+            outputs,
+            launches,
         )
 
     yield job(plugin.source, plugin.launch(*tensors[len(weights) :]))

@@ -33,7 +33,9 @@ def close(expected: np.ndarray, actual: np.ndarray) -> bool:
     tolerance = {"float16": 4e-3, "float32": 1e-4}.get(actual.dtype.name, 0)
     with np.errstate(over="ignore"):
         expected = expected.astype(actual.dtype if tolerance else expected.dtype).astype(float)
-    scale = np.abs(expected[np.isfinite(expected)]).max(initial=0) or 1  # so that tiny outputs are judged too
+    scale = (
+        np.abs(expected[np.isfinite(expected)]).max(initial=0) or 1
+    )  # so that tiny outputs are judged too
     return np.allclose(actual.astype(float), expected, tolerance, tolerance * scale, equal_nan=True)
 
 
@@ -44,14 +46,19 @@ def fields(plugin: Plugin) -> Verdict | None:
             fix = "A loaded engine would not have your value. Return it from fields_to_serialize."
             return not_yet("a field not serialized", f"{plugin} does not store `{name}`. {fix}")
         if stored[name].tobytes() != field.encode(getattr(plugin, name)).tobytes():
-            return not_yet("a field serialized wrongly", f"{plugin} stores `{name}` as {stored[name]}.")
+            return not_yet(
+                "a field serialized wrongly", f"{plugin} stores `{name}` as {stored[name]}."
+            )
     return None
 
 
 def rules(plugin: Plugin, case: Case) -> Verdict | None:
     shapes = plugin.infer_shapes([x.shape for x in case.inputs])
     if len(shapes) != len(case.expected):
-        return not_yet("a wrong number of outputs", f"The reference gives {len(case.expected)}. Set num_outputs.")
+        return not_yet(
+            "a wrong number of outputs",
+            f"The reference gives {len(case.expected)}. Set num_outputs.",
+        )
     for shape, expected in zip(shapes, case.expected, strict=True):
         if shape != expected.shape:
             return wrong_shape(expected.shape, shape, str(case))
@@ -60,10 +67,14 @@ def rules(plugin: Plugin, case: Case) -> Verdict | None:
 
 def wrong_shape(expected: tuple[int, ...], actual: tuple[int, ...], given: str) -> Verdict:
     if not all(isinstance(size, int | np.integer) for size in actual):
-        return not_yet("sizes that are not whole numbers", f"For {given} the rule gives {actual}. Divide with //.")
+        return not_yet(
+            "sizes that are not whole numbers",
+            f"For {given} the rule gives {actual}. Divide with //.",
+        )
     swapped = actual == (*expected[:-2], *expected[:-3:-1])
     return not_yet(
-        SWAPPED if swapped else "a wrong shape rule", f"For {given} the rule gives {actual}, not {expected}."
+        SWAPPED if swapped else "a wrong shape rule",
+        f"For {given} the rule gives {actual}, not {expected}.",
     )
 
 
@@ -74,7 +85,9 @@ def outcomes(runs: Sequence[tuple[Case, Outcome]]) -> Verdict | None:
     case, outcome = failed[0]
     # Squares are right, even one as large as an input that fails, so size alone is not the cause.
     squares = [each.inputs[0].size for each, _ in runs if each.is_square]
-    only_oblong = max(squares, default=0) >= case.inputs[0].size and not any(each.is_square for each, _ in failed)
+    only_oblong = max(squares, default=0) >= case.inputs[0].size and not any(
+        each.is_square for each, _ in failed
+    )
     hint = " Square inputs are right. A step down one row is `width` elements, not `height`."
     if fault := outcome.fault:
         text = f"{fault.text} This was with {case}."
@@ -86,25 +99,41 @@ def outcomes(runs: Sequence[tuple[Case, Outcome]]) -> Verdict | None:
             return not_yet("a missing bounds guard", f"{text} {fix}")
         if fault.out_of_bounds and only_oblong:
             return not_yet(SWAPPED, text + hint)
-        return not_yet("an index out of bounds" if fault.out_of_bounds else "the kernel did not finish", text)
+        return not_yet(
+            "an index out of bounds" if fault.out_of_bounds else "the kernel did not finish", text
+        )
 
-    for expected, actual, unwritten in zip(case.expected, outcome.outputs, outcome.unwritten, strict=True):
+    for expected, actual, unwritten in zip(
+        case.expected, outcome.outputs, outcome.unwritten, strict=True
+    ):
         if unwritten.any():
             text = f"With {case}, {unwritten.sum()} of {unwritten.size} outputs were never written."
             arrays = (expected, np.where(unwritten, np.nan, actual))
             if only_oblong:
                 return not_yet(SWAPPED, text + hint, arrays)
-            return not_yet(UNWRITTEN, f"{text} Check that there is a thread for each, and that it stores.", arrays)
+            return not_yet(
+                UNWRITTEN,
+                f"{text} Check that there is a thread for each, and that it stores.",
+                arrays,
+            )
     expected, actual, text = _first_difference(case, outcome)
     arrays = (expected, actual)
     if outcome.depends_on_old_output:
-        return not_yet("an output read before it is written", f"{text} Outputs start as junk, not zero.", arrays)
+        return not_yet(
+            "an output read before it is written",
+            f"{text} Outputs start as junk, not zero.",
+            arrays,
+        )
     if all(_is_clamped(case, outcome) for case, outcome in failed):
         fix = "Wherever the answer is negative, you have 0. Start from the window's first value."
         return not_yet("a maximum started at zero", f"{text} {fix}", arrays)
     failing, tried = ({each.inputs[0].dtype.name for each, _ in some} for some in (failed, runs))
     if failing == {"float16"} and "float32" in tried:
-        return not_yet("precision lost in a narrow type", f"{text} Other types are right. Do sums in float.", arrays)
+        return not_yet(
+            "precision lost in a narrow type",
+            f"{text} Other types are right. Do sums in float.",
+            arrays,
+        )
     if only_oblong:
         return not_yet(SWAPPED, text + hint, arrays)
     return not_yet("wrong values", text, arrays)
@@ -114,7 +143,9 @@ def python_habits(source: Source, verdict: Verdict) -> Verdict:
     """Two things that a NumPy user writes, which mean something else in C++."""
     if found := re.search(r"\w\[[^\[\]()<]*,[^\[\]()]*\]", source.code):
         fix = "C++ ignores all before the comma. Use one index, such as row * width + column."
-        return not_yet("NumPy indexing in C++", f"`{found[0]}`: {fix}\n{verdict.message}", verdict.arrays)
+        return not_yet(
+            "NumPy indexing in C++", f"`{found[0]}`: {fix}\n{verdict.message}", verdict.arrays
+        )
     if "compile" in verdict.headline and (found := re.search(r"[\w)] ?// ?[\d(].*", source.text)):
         fix = "In C++, // starts a comment. Dividing ints with / already rounds."
         return not_yet("Python's // in C++", f"`{found[0]}`: {fix}\n{verdict.message}")
@@ -134,7 +165,9 @@ def _is_right(case: Case, outcome: Outcome) -> bool:
 
 
 def _is_clamped(case: Case, outcome: Outcome) -> bool:
-    return not outcome.fault and all(map(close, (np.maximum(y, 0) for y in case.expected), outcome.outputs))
+    return not outcome.fault and all(
+        map(close, (np.maximum(y, 0) for y in case.expected), outcome.outputs)
+    )
 
 
 def _first_difference(case: Case, outcome: Outcome) -> tuple[np.ndarray, np.ndarray, str]:
@@ -142,4 +175,8 @@ def _first_difference(case: Case, outcome: Outcome) -> tuple[np.ndarray, np.ndar
     expected, actual = next((pair for pair in pairs if not close(*pair)), pairs[0])
     gaps = np.nan_to_num(np.abs(actual.astype(float) - expected), nan=np.inf)
     at = tuple(map(int, np.unravel_index(gaps.argmax(), gaps.shape)))
-    return (expected, actual, f"With {case}, output {list(at)} is {actual[at]:g} and should be {expected[at]:g}.")
+    return (
+        expected,
+        actual,
+        f"With {case}, output {list(at)} is {actual[at]:g} and should be {expected[at]:g}.",
+    )

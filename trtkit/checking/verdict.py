@@ -15,7 +15,9 @@ class Verdict:
     status: str  # one of COLOURS
     message: str
     mistake: str | None = None  # the likely one, in a few words
-    arrays: tuple[np.ndarray, np.ndarray] | None = field(default=None, compare=False)  # expected and actual
+    arrays: tuple[np.ndarray, np.ndarray] | None = field(
+        default=None, compare=False
+    )  # expected and actual
 
     @property
     def passed(self) -> bool:
@@ -42,5 +44,7 @@ class Verdict:
         )
 
 
-def not_yet(mistake: str, message: str, arrays: tuple[np.ndarray, np.ndarray] | None = None) -> Verdict:
+def not_yet(
+    mistake: str, message: str, arrays: tuple[np.ndarray, np.ndarray] | None = None
+) -> Verdict:
     return Verdict("Not yet", message, mistake, arrays)

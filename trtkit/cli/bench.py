@@ -8,9 +8,15 @@ from trtkit.files import replacing
 
 
 def bench(
-    case: Annotated[list[str] | None, typer.Option(help="A case's name, or its beginning. Repeatable.")] = None,
-    peer: Annotated[list[str] | None, typer.Option(help="Only these kernel peers. Repeatable.")] = None,
-    chart: Annotated[Path | None, typer.Option(help="Also write the chart to this PNG file.")] = None,
+    case: Annotated[
+        list[str] | None, typer.Option(help="A case's name, or its beginning. Repeatable.")
+    ] = None,
+    peer: Annotated[
+        list[str] | None, typer.Option(help="Only these kernel peers. Repeatable.")
+    ] = None,
+    chart: Annotated[
+        Path | None, typer.Option(help="Also write the chart to this PNG file.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Time the kernels and MNIST against their peers: on the GPU if there is one, else on the CPU."""

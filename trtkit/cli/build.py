@@ -3,22 +3,37 @@ from typing import Annotated
 
 import typer
 
-from trtkit.cli.options import MNIST_PROFILES, Backend, Plugins, Precision, import_plugins, parse_profile
+from trtkit.cli.options import (
+    MNIST_PROFILES,
+    Backend,
+    Plugins,
+    Precision,
+    import_plugins,
+    parse_profile,
+)
 from trtkit.cli.output import Json, err, out, print_json
 from trtkit.errors import InputError
 
-PROFILE_HELP = "A batch (5), MIN/OPT/MAX (1/8/64) or shapes (x:1x3x32x32,y:1x4/2x4/8x4). Repeat for more."
+PROFILE_HELP = (
+    "A batch (5), MIN/OPT/MAX (1/8/64) or shapes (x:1x3x32x32,y:1x4/2x4/8x4). Repeat for more."
+)
 
 
 def build(
     save_engine: Annotated[Path, typer.Option("--saveEngine", help="The engine file to write.")],
-    model: Annotated[Path | None, typer.Argument(help="An ONNX file. Default: MNIST, for batches 1 and 5.")] = None,
+    model: Annotated[
+        Path | None, typer.Argument(help="An ONNX file. Default: MNIST, for batches 1 and 5.")
+    ] = None,
     precision: Precision = None,
     profile: Annotated[list[str] | None, typer.Option(help=PROFILE_HELP)] = None,
     backend: Backend = "auto",
-    staged: Annotated[bool, typer.Option("--staged", help="Full TensorRT: run plugins between plans.")] = False,
+    staged: Annotated[
+        bool, typer.Option("--staged", help="Full TensorRT: run plugins between plans.")
+    ] = False,
     fused: Annotated[bool, typer.Option("--fused", help="MNIST as one fused plugin.")] = False,
-    use_plugins: Annotated[bool, typer.Option("--use-plugins", help="Swap in plugins, yours first.")] = False,
+    use_plugins: Annotated[
+        bool, typer.Option("--use-plugins", help="Swap in plugins, yours first.")
+    ] = False,
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
@@ -38,7 +53,11 @@ def build(
             raise InputError(f"--saveEngine would overwrite {given}. Choose another name.")
     import_plugins(plugins)
     if model:
-        source = trtkit.use_plugins(model, list(reversed(registry.classes.values()))) if use_plugins else model
+        source = (
+            trtkit.use_plugins(model, list(reversed(registry.classes.values())))
+            if use_plugins
+            else model
+        )
     else:
         source, profiles = mnist.model(precision or "fp32", fused=fused), profiles or MNIST_PROFILES
 
@@ -48,6 +67,8 @@ def build(
     with engine:
         engine.save(save_engine)
     if as_json:
-        print_json({"path": str(save_engine), "passed_over": engine.passed_over, **inspect(save_engine)})
+        print_json(
+            {"path": str(save_engine), "passed_over": engine.passed_over, **inspect(save_engine)}
+        )
     else:
         out.print(f"{engine}\nSaved {save_engine}")

@@ -15,11 +15,15 @@ SHADES = " .:-=+*#%@"
 
 
 def infer(
-    images: Annotated[list[Path] | None, typer.Argument(help="Pictures of digits. Default: random samples.")] = None,
+    images: Annotated[
+        list[Path] | None, typer.Argument(help="Pictures of digits. Default: random samples.")
+    ] = None,
     load_engine: Annotated[
         Path | None, typer.Option("--loadEngine", help="Default: build, save and reload one.")
     ] = None,
-    seed: Annotated[int | None, typer.Option(min=0, help="Makes the random choice repeatable.")] = None,
+    seed: Annotated[
+        int | None, typer.Option(min=0, help="Makes the random choice repeatable.")
+    ] = None,
     precision: Precision = None,
     backend: Backend = "auto",
     plugins: Plugins = None,
@@ -33,7 +37,9 @@ def infer(
     from trtkit.mnist.verification import CONFIDENCE, answers
 
     if load_engine and precision:
-        raise InputError("A saved engine has its precision already. Give --precision to `trtkit build`.")
+        raise InputError(
+            "A saved engine has its precision already. Give --precision to `trtkit build`."
+        )
     import_plugins(plugins)
     pictures = [(str(path), mnist.read_digit(path)) for path in images or []]
     with tempfile.TemporaryDirectory() as scratch:
@@ -45,21 +51,36 @@ def infer(
 
     random = np.random.default_rng(seed)
     with engine:
-        runs = [(engine.io_tensors(n)[0], answers(engine, n, pictures, random)) for n in range(len(engine.profiles))]
+        runs = [
+            (engine.io_tensors(n)[0], answers(engine, n, pictures, random))
+            for n in range(len(engine.profiles))
+        ]
     failed = sum(not answer.passed for _, given in runs for answer in given)
 
     if as_json:
         profiles = [
-            {"input": io.name, "shape": str(io.range), "digits": list(map(_as_dict, given))} for io, given in runs
+            {"input": io.name, "shape": str(io.range), "digits": list(map(_as_dict, given))}
+            for io, given in runs
         ]
-        print_json({"passed": not failed, "backend": engine.backend, "ran_on": engine.ran_on, "profiles": profiles})
+        print_json(
+            {
+                "passed": not failed,
+                "backend": engine.backend,
+                "ran_on": engine.ran_on,
+                "profiles": profiles,
+            }
+        )
     else:
         out.print(engine)
         for number, (io, given) in enumerate(runs):
             out.print(f"\nProfile {number}: input {io.name}, shape {io.range}")
             for answer in given:
                 out.print(_drawing(answer))
-        verdict = f"FAILED: {failed} wrong, or not above probability {CONFIDENCE}," if failed else "PASSED"
+        verdict = (
+            f"FAILED: {failed} wrong, or not above probability {CONFIDENCE},"
+            if failed
+            else "PASSED"
+        )
         out.print(f"\n{verdict} on {engine.ran_on}")
     raise typer.Exit(1 if failed else 0)
 
@@ -72,11 +93,22 @@ def _as_dict(answer: "Answer") -> dict[str, Any]:
 def _drawing(answer: "Answer") -> str:
     """The image, two rows to a line because characters are tall, with the probabilities beside it."""
     ink = answer.image.reshape(14, 2, 28).mean(axis=1)
-    art = ["".join(SHADES[round(value * (len(SHADES) - 1))] for value in row) for row in ink.tolist()]
+    art = [
+        "".join(SHADES[round(value * (len(SHADES) - 1))] for value in row) for row in ink.tolist()
+    ]
     bars = [
         f"{digit}: {p:.4f} {'*' * round(p * 10) if p == p else ''}"
         for digit, p in enumerate(answer.probabilities.tolist())
     ]
-    lines = [f"  |{left}|  {right}".rstrip() for left, right in zip(art, ["", "", *bars, "", ""], strict=True)]
-    doubt = " (unsure)" if answer.expected in (None, answer.digit) else f" (WRONG: it is a {answer.expected})"
-    return "\n".join([f"\n{answer.name}: read as {answer.digit}{'' if answer.passed else doubt}", *lines])
+    lines = [
+        f"  |{left}|  {right}".rstrip()
+        for left, right in zip(art, ["", "", *bars, "", ""], strict=True)
+    ]
+    doubt = (
+        " (unsure)"
+        if answer.expected in (None, answer.digit)
+        else f" (WRONG: it is a {answer.expected})"
+    )
+    return "\n".join(
+        [f"\n{answer.name}: read as {answer.digit}{'' if answer.passed else doubt}", *lines]
+    )

@@ -9,8 +9,12 @@ from trtkit.cli.output import out
 
 def lab(
     context: typer.Context,
-    folder: Annotated[Path, typer.Argument(help="Where your copy of the notebooks lives.")] = Path("trtkit-course"),
-    copy_only: Annotated[bool, typer.Option("--copy-only", help="Do not start JupyterLab.")] = False,
+    folder: Annotated[Path, typer.Argument(help="Where your copy of the notebooks lives.")] = Path(
+        "trtkit-course"
+    ),
+    copy_only: Annotated[
+        bool, typer.Option("--copy-only", help="Do not start JupyterLab.")
+    ] = False,
 ) -> None:
     """Copy the notebooks to a folder, keeping your edits, and open JupyterLab. Other options go to JupyterLab."""
     from trtkit.teach.course import copy_course, lab_command
@@ -19,7 +23,9 @@ def lab(
     if str(folder).startswith("-"):  # an option for JupyterLab, with no folder before it
         folder, extra = Path("trtkit-course"), [str(folder), *extra]
     copied, kept = copy_course(folder)
-    out.print(f"{folder}: copied {len(copied)} files, and left {len(kept)} that you have as they are.")
+    out.print(
+        f"{folder}: copied {len(copied)} files, and left {len(kept)} that you have as they are."
+    )
     if not copy_only:
         with subprocess.Popen(lab_command(folder, extra)) as server:
             while server.returncode is None:

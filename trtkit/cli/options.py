@@ -11,9 +11,12 @@ from trtkit.errors import InputError, TrtkitError
 from trtkit.files import existing_file
 
 Backend = Annotated[str, typer.Option(help="auto, tensorrt, tensorrt-rtx or cpu.")]
-Precision = Annotated[str | None, typer.Option(help="For the MNIST model: fp32 (the default), fp16 or int8.")]
+Precision = Annotated[
+    str | None, typer.Option(help="For the MNIST model: fp32 (the default), fp16 or int8.")
+]
 Plugins = Annotated[
-    list[Path] | None, typer.Option("--plugins", help="A Python file that defines plugins. Repeat for more.")
+    list[Path] | None,
+    typer.Option("--plugins", help="A Python file that defines plugins. Repeat for more."),
 ]
 MNIST_PROFILES = [1, 5]
 
@@ -27,9 +30,13 @@ def import_plugins(files: list[Path] | None) -> None:
         except TrtkitError:
             raise
         except Exception as error:
-            raise InputError(f"Cannot import {file}: {error!r}. Run it with python to see where.") from None
+            raise InputError(
+                f"Cannot import {file}: {error!r}. Run it with python to see where."
+            ) from None
         if Path(module.__file__ or "").resolve() != path.resolve():
-            raise InputError(f"{file} has the name of another module, {module.__name__}. Rename the file.")
+            raise InputError(
+                f"{file} has the name of another module, {module.__name__}. Rename the file."
+            )
 
 
 def parse_profile(text: str) -> Any:

@@ -8,11 +8,16 @@ from trtkit.cli.output import Json, out, print_json
 
 
 def quicktest(
-    model: Annotated[str | None, typer.Argument(help="An ONNX model. Default: a small bundled one.")] = None,
-    provider: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Require this provider, such as VitisAI or OpenVINO.")
+    model: Annotated[
+        str | None, typer.Argument(help="An ONNX model. Default: a small bundled one.")
     ] = None,
-    batch: Annotated[int, typer.Option(metavar="N", help="The size of a dynamic batch dimension.")] = 1,
+    provider: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Require this provider, such as VitisAI or OpenVINO."),
+    ] = None,
+    batch: Annotated[
+        int, typer.Option(metavar="N", help="The size of a dynamic batch dimension.")
+    ] = 1,
     json: Json = False,
 ) -> None:
     """Check that your accelerator really runs a model, through ONNX Runtime."""

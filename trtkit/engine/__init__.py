@@ -8,4 +8,13 @@ from trtkit.graph.models import make_model, plugin_model
 from trtkit.graph.nodes import plugin_node
 from trtkit.graph.substitution import use_plugins
 
-__all__ = ["Engine", "build", "load", "make_model", "plugin_model", "plugin_node", "register_plugins", "use_plugins"]
+__all__ = [
+    "Engine",
+    "build",
+    "load",
+    "make_model",
+    "plugin_model",
+    "plugin_node",
+    "register_plugins",
+    "use_plugins",
+]

@@ -63,7 +63,9 @@ def why_not(backend: str) -> str | None:
 
 
 def smallest_plan(messages: Messages) -> bytes:
-    model = make_model([helper.make_node("Relu", ["x"], ["y"])], {"x": np.zeros((), np.float32)}, ["y"])
+    model = make_model(
+        [helper.make_node("Relu", ["x"], ["y"])], {"x": np.zeros((), np.float32)}, ["y"]
+    )
     return build_plan(model, [], messages, lambda _: None)
 
 
@@ -72,4 +74,9 @@ def target(backend: str) -> Target:
     if backend == "cpu":
         return Target(backend)
     card = None if why_no_gpu() else f"{gpu().name} (compute capability {gpu().capability})"
-    return Target(backend, import_tensorrt(backend).__version__, card, f"{platform.system()} {platform.machine()}")
+    return Target(
+        backend,
+        import_tensorrt(backend).__version__,
+        card,
+        f"{platform.system()} {platform.machine()}",
+    )

@@ -51,14 +51,23 @@ def build(
         program = make_program(model, profiles, messages, staged=staged, progress=progress)
     engine = Engine(program, passed_over, messages)
     if reason := backends.why_not(backend):
-        warnings.warn(f"The engine is built and can be saved, but cannot run here: {reason}.", Notice, stacklevel=2)
+        warnings.warn(
+            f"The engine is built and can be saved, but cannot run here: {reason}.",
+            Notice,
+            stacklevel=2,
+        )
     if verify and program.has_plugins_inside_a_plan:
         check_first_run(engine, partial(build, model, backend="cpu"))
     return engine
 
 
 def make_program(
-    model: onnx.ModelProto, profiles: Any, messages: Messages | None, *, staged: bool, progress: Progress | None
+    model: onnx.ModelProto,
+    profiles: Any,
+    messages: Messages | None,
+    *,
+    staged: bool,
+    progress: Progress | None,
 ) -> Program:
     source = model.SerializeToString()
     if model.functions:
@@ -96,11 +105,15 @@ def make_program(
 
 def _inputs(graph: onnx.GraphProto) -> tuple[dict[str, np.dtype], Declared]:
     weights = {tensor.name for tensor in graph.initializer}
-    types = {value.name: value.type.tensor_type for value in graph.input if value.name not in weights}
+    types = {
+        value.name: value.type.tensor_type for value in graph.input if value.name not in weights
+    }
     dtypes = {name: dtype_of(tensor.elem_type) for name, tensor in types.items()}
     for name, dtype in dtypes.items():
         if not issubclass(dtype.type, np.number | np.bool_):
-            raise InputError(f"Input {name!r} is not a tensor of a NumPy number type. Export the model with one.")
+            raise InputError(
+                f"Input {name!r} is not a tensor of a NumPy number type. Export the model with one."
+            )
     declared: Declared = {
         name: tuple(size.dim_value if size.dim_value > 0 else None for size in tensor.shape.dim)
         if tensor.HasField("shape")
@@ -114,7 +127,9 @@ def _whole(model: onnx.ModelProto, inputs: tuple[str, ...], outputs: tuple[str, 
     """The graph uncut, with every plugin node in the form that names its creator."""
     declare_domain(model)
     nodes = [
-        plugin_node(plugin, list(node.input), list(node.output), node.name) if (plugin := plugin_of(node)) else node
+        plugin_node(plugin, list(node.input), list(node.output), node.name)
+        if (plugin := plugin_of(node))
+        else node
         for node in model.graph.node
     ]
     return Piece(inputs, outputs, nodes)
@@ -134,15 +149,25 @@ def _stage(
     if not piece.plugin:
         if messages and messages.backend == "tensorrt-rtx":
             _refuse_control_flow_on_ranges(piece, profiles)
-        inputs = [value_info(name, dtypes[name], common_shape(name, profiles)) for name in piece.inputs]
-        part = as_model(piece, model, inputs, [value_info(name, dtypes[name], None) for name in piece.outputs])
-        layers = build_plan(part, profiles, messages, progress) if messages else part.SerializeToString()
-    return Stage(piece.inputs, piece.outputs, tuple(node.op_type for node in piece.nodes), layers, stored)
+        inputs = [
+            value_info(name, dtypes[name], common_shape(name, profiles)) for name in piece.inputs
+        ]
+        part = as_model(
+            piece, model, inputs, [value_info(name, dtypes[name], None) for name in piece.outputs]
+        )
+        layers = (
+            build_plan(part, profiles, messages, progress) if messages else part.SerializeToString()
+        )
+    return Stage(
+        piece.inputs, piece.outputs, tuple(node.op_type for node in piece.nodes), layers, stored
+    )
 
 
 def _refuse_control_flow_on_ranges(piece: Piece, profiles: list[Profile]) -> None:
     """TensorRT-RTX 1.6 can run a branch at the `opt` shape, which silently leaves part of its output stale."""
-    varies = any(profile[name].min != profile[name].max for profile in profiles for name in piece.inputs)
+    varies = any(
+        profile[name].min != profile[name].max for profile in profiles for name in piece.inputs
+    )
     for node in piece.nodes:
         if varies and any(subgraphs(node)):
             raise InputError(

@@ -24,15 +24,22 @@ from trtkit.result import as_list, results
 class Engine:
     """Made by `build` or `load`. Call it with NumPy arrays, from any thread."""
 
-    def __init__(self, program: Program, passed_over: dict[str, str], messages: Messages | None) -> None:
+    def __init__(
+        self, program: Program, passed_over: dict[str, str], messages: Messages | None
+    ) -> None:
         self.program, self.backend, self.passed_over = program, program.target.backend, passed_over
         self.profiles = program.input_profiles()
-        self.records: Sequence[Record] = messages.records if messages else ()  # what TensorRT has said
+        self.records: Sequence[Record] = (
+            messages.records if messages else ()
+        )  # what TensorRT has said
         self.first_run_check: Callable[[Engine, Sequence[np.ndarray]], None] | None = None
         self._lock, self._closed = threading.RLock(), False
         self._last_pick: tuple[Any, int] = (None, 0)
         with called_by(CALLER if program.staged else "trtkit.load"):
-            self.plugins = [[deserialize(each.data, each.module) for each in stage.plugins] for stage in program.stages]
+            self.plugins = [
+                [deserialize(each.data, each.module) for each in stage.plugins]
+                for stage in program.stages
+            ]
         self.executor: CpuExecutor | GpuExecutor | None = None
         if messages is None:
             self.executor = CpuExecutor(program, self.plugins)
@@ -40,13 +47,17 @@ class Engine:
             if not program.staged:
                 register_plugins(messages.trt)
             self.executor = GpuExecutor(program, self.plugins, messages)
-        self.ran_on = self.executor.ran_on if self.executor else f"nothing here: built for {self.backend}"
+        self.ran_on = (
+            self.executor.ran_on if self.executor else f"nothing here: built for {self.backend}"
+        )
 
     def __call__(self, /, *inputs: Any, profile: int | None = None, **named: Any) -> Any:
         """Inputs go by position or name. One output comes back as an array, several as a tuple."""
         return self._run(inputs, named, profile, self.program.outputs)
 
-    def tensors(self, /, *inputs: Any, profile: int | None = None, **named: Any) -> dict[str, np.ndarray]:
+    def tensors(
+        self, /, *inputs: Any, profile: int | None = None, **named: Any
+    ) -> dict[str, np.ndarray]:
         """Run, and return every tensor that enters or leaves a stage."""
         names = list(self.program.dtypes)
         return dict(zip(names, as_list(self._run(inputs, named, profile, names)), strict=True))
@@ -90,10 +101,19 @@ class Engine:
     def __repr__(self) -> str:
         lines = [f"Engine on {self.ran_on}"]
         lines += [f"  not {backend}: {reason}" for backend, reason in self.passed_over.items()]
-        for number, (stage, inside) in enumerate(zip(self.program.stages, self.plugins, strict=True)):
-            what = f"plugin {inside[0]}" if stage.layers is None else f"layers {', '.join(stage.operators)}"
+        for number, (stage, inside) in enumerate(
+            zip(self.program.stages, self.plugins, strict=True)
+        ):
+            what = (
+                f"plugin {inside[0]}"
+                if stage.layers is None
+                else f"layers {', '.join(stage.operators)}"
+            )
             lines.append(f"  stage {number}: {what}")
-        lines += [f"  profile {number}: {profiles.describe(each)}" for number, each in enumerate(self.profiles)]
+        lines += [
+            f"  profile {number}: {profiles.describe(each)}"
+            for number, each in enumerate(self.profiles)
+        ]
         return "\n".join(lines)
 
     def _open(self) -> CpuExecutor | GpuExecutor:
@@ -104,12 +124,20 @@ class Engine:
         assert self.executor
         return self.executor
 
-    def _run(self, inputs: Sequence[Any], named: dict[str, Any], profile: int | None, wanted: Sequence[str]) -> Any:
+    def _run(
+        self,
+        inputs: Sequence[Any],
+        named: dict[str, Any],
+        profile: int | None,
+        wanted: Sequence[str],
+    ) -> Any:
         arrays = self._arrays(inputs, named)
         request = (profile, [array.shape for array in arrays])
         with self._lock:
             executor = self._open()
-            if request != self._last_pick[0]:  # a batch of one takes microseconds, so skip even the search
+            if (
+                request != self._last_pick[0]
+            ):  # a batch of one takes microseconds, so skip even the search
                 shapes = dict(zip(self.program.inputs, request[1], strict=True))
                 self._last_pick = (request, profiles.pick(self.profiles, shapes, profile))
             chosen = self._last_pick[1]
@@ -118,7 +146,9 @@ class Engine:
                 try:
                     check(self, arrays)
                 except BaseException:
-                    self.first_run_check = check  # a plan that failed is not trusted the second time either
+                    self.first_run_check = (
+                        check  # a plan that failed is not trusted the second time either
+                    )
                     raise
             return results(executor.run(chosen, arrays, wanted), self.ran_on)
 
@@ -133,7 +163,11 @@ class Engine:
         arrays = []
         for name, value in zip(names, inputs, strict=True):
             dtype = self.program.dtypes[name]
-            array = value if isinstance(value, np.ndarray) else as_array(value, dtype, f"Input {name!r}")
+            array = (
+                value
+                if isinstance(value, np.ndarray)
+                else as_array(value, dtype, f"Input {name!r}")
+            )
             if array.dtype != dtype:
                 raise InputError(
                     f"Input {name!r} is {array.dtype}, but must be {dtype}. Convert it with .astype('{dtype}')."

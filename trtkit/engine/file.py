@@ -44,7 +44,10 @@ def write(path: PathLike, program: Program) -> None:
             "layers": add(f"stage{number}.{suffix}", stage.layers),
             "plugins": [
                 blob.read(plugin.data).plugin_id._asdict()
-                | {"module": plugin.module, "fields": add(f"stage{number}.plugin{index}", plugin.data)}
+                | {
+                    "module": plugin.module,
+                    "fields": add(f"stage{number}.plugin{index}", plugin.data),
+                }
                 for index, plugin in enumerate(stage.plugins)
             ],
         }
@@ -118,7 +121,10 @@ def _unpack(archive: zipfile.ZipFile, name: str) -> bytes:
 
 
 def _check_sizes(path: PathLike, sizes: dict[str, int]) -> None:
-    for size, limit in ((sizes.get(MANIFEST, 0), MAX_MANIFEST_BYTES), (sum(sizes.values()), MAX_BYTES)):
+    for size, limit in (
+        (sizes.get(MANIFEST, 0), MAX_MANIFEST_BYTES),
+        (sum(sizes.values()), MAX_BYTES),
+    ):
         if size > limit:
             raise EngineFileError(
                 f"{path} is too large, or damaged: it has {size:,} bytes where the limit is {limit:,}. "
@@ -133,12 +139,18 @@ def _program(manifest: dict[str, Any], members: dict[str, bytes]) -> Program:
             outputs=tuple(map(str, stage["outputs"])),
             operators=tuple(map(str, stage["operators"])),
             layers=stage["layers"] and members[stage["layers"]],
-            plugins=tuple(StoredPlugin(members[each["fields"]], str(each["module"])) for each in stage["plugins"]),
+            plugins=tuple(
+                StoredPlugin(members[each["fields"]], str(each["module"]))
+                for each in stage["plugins"]
+            ),
         )
         for stage in manifest["stages"]
     )
     profiles = tuple(
-        {name: Range(*(tuple(map(int, shape)) for shape in shapes)) for name, shapes in profile.items()}
+        {
+            name: Range(*(tuple(map(int, shape)) for shape in shapes))
+            for name, shapes in profile.items()
+        }
         for profile in manifest["profiles"]
     )
     return Program(
@@ -163,11 +175,22 @@ def _checked(program: Program) -> Program:
         for plugin in stage.plugins:
             blob.read(plugin.data)
     tables: list[dict[str, Any]] = [program.dtypes, *program.profiles]
-    if not program.profiles or not made.issuperset(program.outputs) or any(t.keys() != made for t in tables):
+    if (
+        not program.profiles
+        or not made.issuperset(program.outputs)
+        or any(t.keys() != made for t in tables)
+    ):
         raise ValueError("its tensors do not fit its stages")
-    if any(len(set(map(len, shapes))) != 1 for profile in program.profiles for shapes in profile.values()):
+    if any(
+        len(set(map(len, shapes))) != 1
+        for profile in program.profiles
+        for shapes in profile.values()
+    ):
         raise ValueError("a profile mixes ranks")
-    models = [program.model, *(stage.layers for stage in program.stages if program.target.backend == "cpu")]
+    models = [
+        program.model,
+        *(stage.layers for stage in program.stages if program.target.backend == "cpu"),
+    ]
     if any(has_external_data(onnx.load_from_string(model)) for model in models if model):
         raise ValueError("a model in it refers to other files")
     return program

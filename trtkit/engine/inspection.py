@@ -26,7 +26,12 @@ def inspect(path: PathLike) -> dict[str, Any]:
         "model_bytes": program.model and len(program.model),
         "profiles": [
             [
-                {"name": io.name, "direction": io.direction, "dtype": io.dtype.name, "shape": str(io.range)}
+                {
+                    "name": io.name,
+                    "direction": io.direction,
+                    "dtype": io.dtype.name,
+                    "shape": str(io.range),
+                }
                 | io.range._asdict()
                 | {"bytes": io.nbytes}
                 for io in program.io_tensors(number)
@@ -50,7 +55,13 @@ def inspect(path: PathLike) -> dict[str, Any]:
 def _plugin(stored: StoredPlugin) -> dict[str, Any]:
     parsed = blob.read(stored.data)
     fields = {
-        name: values.tobytes().decode(errors="backslashreplace") if values.dtype == BYTES else values.tolist()
+        name: values.tobytes().decode(errors="backslashreplace")
+        if values.dtype == BYTES
+        else values.tolist()
         for name, values in parsed.fields.items()
     }
-    return parsed.plugin_id._asdict() | {"module": stored.module, "fields": fields, "hex": stored.data.hex()}
+    return parsed.plugin_id._asdict() | {
+        "module": stored.module,
+        "fields": fields,
+        "hex": stored.data.hex(),
+    }

@@ -32,16 +32,28 @@ def load(path: PathLike, backend: str = "auto", *, verify: bool = True) -> Engin
 
     built_for = program.target.backend
     chosen, passed_over = backends.choose(backend)
-    if backend == "auto" and not program.model and built_for in backends.BACKENDS and not backends.why_not(built_for):
-        chosen, passed_over = built_for, {}  # a better backend is no use with nothing to rebuild from
+    if (
+        backend == "auto"
+        and not program.model
+        and built_for in backends.BACKENDS
+        and not backends.why_not(built_for)
+    ):
+        chosen, passed_over = (
+            built_for,
+            {},
+        )  # a better backend is no use with nothing to rebuild from
     backends.require(chosen)
 
     difference = _difference(program.target, backends.target(chosen))
     if not difference:
         try:
             engine = Engine(program, passed_over, None if chosen == "cpu" else Messages(chosen))
-            if verify and program.model and program.has_plugins_inside_a_plan:  # it may never have been run
-                check_first_run(engine, partial(build, onnx.load_from_string(program.model), backend="cpu"))
+            if (
+                verify and program.model and program.has_plugins_inside_a_plan
+            ):  # it may never have been run
+                check_first_run(
+                    engine, partial(build, onnx.load_from_string(program.model), backend="cpu")
+                )
             return engine
         except TensorRTError as error:
             difference = f"has a plan that this TensorRT refuses ({error})"
@@ -50,9 +62,19 @@ def load(path: PathLike, backend: str = "auto", *, verify: bool = True) -> Engin
             f"{path} is incompatible: it {difference}. It holds no model to rebuild from, so build it again "
             "here, or save it there with include_model=True."
         )
-    warnings.warn(f"{path} {difference}. Rebuilding it from its model; the file is unchanged.", Notice, stacklevel=2)
+    warnings.warn(
+        f"{path} {difference}. Rebuilding it from its model; the file is unchanged.",
+        Notice,
+        stacklevel=2,
+    )
     staged = program.staged and built_for == "tensorrt"  # only there was it the user's choice
-    return build(onnx.load_from_string(program.model), program.input_profiles(), backend, staged=staged, verify=verify)
+    return build(
+        onnx.load_from_string(program.model),
+        program.input_profiles(),
+        backend,
+        staged=staged,
+        verify=verify,
+    )
 
 
 def _difference(built: Target, here: Target) -> str | None:
@@ -67,7 +89,11 @@ def _load_plan(path: Path, data: bytes, backend: str) -> Engine:
     """A raw plan does not say which TensorRT made it, so ask each."""
     reasons = {}
     for candidate in backends.BACKENDS[:2] if backend == "auto" else [backends.choose(backend)[0]]:
-        if reason := "a plan needs TensorRT and a GPU" if candidate == "cpu" else backends.why_not(candidate):
+        if (
+            reason := "a plan needs TensorRT and a GPU"
+            if candidate == "cpu"
+            else backends.why_not(candidate)
+        ):
             reasons[candidate] = reason
             continue
         messages = Messages(candidate)
@@ -86,7 +112,9 @@ def _load_plan(path: Path, data: bytes, backend: str) -> Engine:
         stages = (Stage(inputs, outputs, ("a raw plan",), data),)
         target = backends.target(candidate)
         return Engine(
-            Program(target, inputs, outputs, dtypes, profiles, stages, candidate != "tensorrt"), reasons, messages
+            Program(target, inputs, outputs, dtypes, profiles, stages, candidate != "tensorrt"),
+            reasons,
+            messages,
         )
     tried = "; ".join(f"{name}: {reason}" for name, reason in reasons.items())
     raise EngineFileError(

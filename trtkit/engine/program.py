@@ -22,7 +22,8 @@ class Range(NamedTuple):
 
     def __str__(self) -> str:
         sizes = (
-            f"{low}" if low == high else f"({low} to {high})" for low, high in zip(self.min, self.max, strict=True)
+            f"{low}" if low == high else f"({low} to {high})"
+            for low, high in zip(self.min, self.max, strict=True)
         )
         return "x".join(sizes).replace("-1", "?") or "scalar"
 
@@ -76,8 +77,14 @@ class Program:
         return [{name: profile[name] for name in self.inputs} for profile in self.profiles]
 
     def io_tensors(self, profile: int) -> list["IOTensor"]:
-        named = [*((name, "input") for name in self.inputs), *((name, "output") for name in self.outputs)]
-        return [IOTensor(name, way, self.dtypes[name], self.profiles[profile][name]) for name, way in named]
+        named = [
+            *((name, "input") for name in self.inputs),
+            *((name, "output") for name in self.outputs),
+        ]
+        return [
+            IOTensor(name, way, self.dtypes[name], self.profiles[profile][name])
+            for name, way in named
+        ]
 
 
 @dataclass(frozen=True)
@@ -94,7 +101,11 @@ class IOTensor:
 
     @property
     def nbytes(self) -> int | None:
-        return None if -1 in self.shape else int(np.prod(self.shape, dtype=object)) * self.dtype.itemsize
+        return (
+            None
+            if -1 in self.shape
+            else int(np.prod(self.shape, dtype=object)) * self.dtype.itemsize
+        )
 
     def __repr__(self) -> str:
         return f"<{self.direction} {self.name}: {self.dtype} {self.range}, {self.nbytes} bytes>"

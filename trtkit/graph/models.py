@@ -21,20 +21,33 @@ def make_model(
     weights: dict[str, np.ndarray] | None = None,
 ) -> onnx.ModelProto:
     """Each input has the type and shape of its example, with the first axis as a dynamic batch."""
-    if not isinstance(nodes, list | tuple) or not all(isinstance(node, onnx.NodeProto) for node in nodes):
-        raise InputError("nodes should be a list of ONNX nodes, from onnx.helper.make_node or trtkit.plugin_node.")
-    if not isinstance(inputs, dict) or not all(isinstance(x, np.ndarray | np.generic) for x in inputs.values()):
-        raise InputError(f"Each input needs a name and an example array, as in {{'x': x}}, not {inputs!r:.80}.")
+    if not isinstance(nodes, list | tuple) or not all(
+        isinstance(node, onnx.NodeProto) for node in nodes
+    ):
+        raise InputError(
+            "nodes should be a list of ONNX nodes, from onnx.helper.make_node or trtkit.plugin_node."
+        )
+    if not isinstance(inputs, dict) or not all(
+        isinstance(x, np.ndarray | np.generic) for x in inputs.values()
+    ):
+        raise InputError(
+            f"Each input needs a name and an example array, as in {{'x': x}}, not {inputs!r:.80}."
+        )
     graph = helper.make_graph(
         nodes,
         "model",
         [value_info(name, x.dtype, [None, *x.shape[1:]][: x.ndim]) for name, x in inputs.items()],
         [onnx.ValueInfoProto(name=name) for name in as_list(outputs)],
-        [numpy_helper.from_array(np.asarray(value), name) for name, value in (weights or {}).items()],
+        [
+            numpy_helper.from_array(np.asarray(value), name)
+            for name, value in (weights or {}).items()
+        ],
     )
     opsets = [helper.make_opsetid("", 19), helper.make_opsetid(DOMAIN, 1)]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
-    with suppress(InputError):  # a plugin may be defined later, and `build` reports what is still wrong
+    with suppress(
+        InputError
+    ):  # a plugin may be defined later, and `build` reports what is still wrong
         types = tensor_types(model)
         for output in model.graph.output:
             if output.name in types:

@@ -16,7 +16,9 @@ from trtkit.result import as_list
 DOMAIN = "trtkit"
 
 
-def plugin_node(plugin: Plugin, inputs: Sequence[str], outputs: Sequence[str], name: str = "") -> onnx.NodeProto:
+def plugin_node(
+    plugin: Plugin, inputs: Sequence[str], outputs: Sequence[str], name: str = ""
+) -> onnx.NodeProto:
     """The node that stands for a plugin, in the form that TensorRT's ONNX parser reads."""
     if not isinstance(plugin, Plugin):
         raise InputError(f"Expected a plugin, such as MaxPool(), but got {plugin!r}.")
@@ -44,13 +46,17 @@ def plugin_node(plugin: Plugin, inputs: Sequence[str], outputs: Sequence[str], n
 
 def plugin_of(node: onnx.NodeProto) -> Plugin | None:
     """The plugin that a node stands for, or None for a standard operator."""
-    attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+    attributes = {
+        attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute
+    }
     version, namespace = (
         value.decode(errors="replace") if isinstance(value, bytes) else str(value)
         for value in (attributes.pop("plugin_version", "1"), attributes.pop("plugin_namespace", ""))
     )
     domain = "" if node.domain == "ai.onnx" else node.domain
-    if not namespace and (onnx.defs.has(node.op_type, domain) or domain.startswith("com.microsoft")):
+    if not namespace and (
+        onnx.defs.has(node.op_type, domain) or domain.startswith("com.microsoft")
+    ):
         return None
     plugin_id = PluginId(node.op_type, version, namespace or domain)
     if not namespace and plugin_id not in registry.classes:  # written for NVIDIA's plugins
@@ -58,10 +64,16 @@ def plugin_of(node: onnx.NodeProto) -> Plugin | None:
     try:
         plugin_class = registry.find(plugin_id)
     except MissingPluginError as error:
-        raise MissingPluginError(f"Unsupported operator: {node.op_type} is not part of ONNX. {error}") from None
+        raise MissingPluginError(
+            f"Unsupported operator: {node.op_type} is not part of ONNX. {error}"
+        ) from None
     if len(node.output) != plugin_class.num_outputs:
-        raise InputError(f"A {node.op_type} node needs {plugin_class.num_outputs} output(s), not {node.output}.")
-    return plugin_class.from_stored({name: _stored(name, value) for name, value in attributes.items()})
+        raise InputError(
+            f"A {node.op_type} node needs {plugin_class.num_outputs} output(s), not {node.output}."
+        )
+    return plugin_class.from_stored(
+        {name: _stored(name, value) for name, value in attributes.items()}
+    )
 
 
 def _stored(name: str, value: object) -> np.ndarray:

@@ -24,7 +24,9 @@ def dtype_of(element_type: int) -> np.dtype:
         return np.dtype(object)
 
 
-def value_info(name: str, dtype: np.dtype, shape: Sequence[int | None] | None) -> onnx.ValueInfoProto:
+def value_info(
+    name: str, dtype: np.dtype, shape: Sequence[int | None] | None
+) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), shape)
 
 
@@ -38,14 +40,28 @@ def tensor_types(model: onnx.ModelProto) -> dict[str, Any]:
         except onnx.shape_inference.InferenceError as error:
             raise InputError(f"The model is not valid ONNX: {error}. Export it again.") from None
         values = [*model.graph.input, *model.graph.value_info, *model.graph.output]
-        types = {value.name: value.type.tensor_type for value in values if value.type.tensor_type.elem_type}
+        types = {
+            value.name: value.type.tensor_type
+            for value in values
+            if value.type.tensor_type.elem_type
+        }
         found = []
         for node in model.graph.node:
-            pending = node.output and node.output[0] not in types and all(name in types for name in node.input)
+            pending = (
+                node.output
+                and node.output[0] not in types
+                and all(name in types for name in node.input)
+            )
             if pending and (plugin := plugin_of(node)):
-                dtypes = plugin.infer_dtypes([dtype_of(types[name].elem_type) for name in node.input])
+                dtypes = plugin.infer_dtypes(
+                    [dtype_of(types[name].elem_type) for name in node.input]
+                )
                 for name, dtype in zip(node.output, dtypes, strict=True):
-                    found.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), None))
+                    found.append(
+                        helper.make_tensor_value_info(
+                            name, helper.np_dtype_to_tensor_dtype(dtype), None
+                        )
+                    )
         if not found:
             return types
         model.graph.value_info.extend(found)
@@ -58,7 +74,10 @@ def common_shape(name: str, profiles: Sequence[Profile]) -> list[int | None]:
 
 
 def propagate(
-    model: onnx.ModelProto, pieces: list[Piece], dtypes: dict[str, np.dtype], profiles: list[Profile]
+    model: onnx.ModelProto,
+    pieces: list[Piece],
+    dtypes: dict[str, np.dtype],
+    profiles: list[Profile],
 ) -> tuple[dict[str, np.dtype], list[Profile]]:
     """Extend the inputs' types and profiles to all tensors, by following each profile's three shapes."""
     followed: dict[tuple[Shape, ...], dict[str, Typed]] = {}
@@ -68,19 +87,27 @@ def propagate(
         for corner in range(3):
             shapes = tuple(shapes[corner] for shapes in profile.values())
             if shapes not in followed:
-                start = {name: (dtypes[name], shape) for name, shape in zip(profile, shapes, strict=True)}
+                start = {
+                    name: (dtypes[name], shape) for name, shape in zip(profile, shapes, strict=True)
+                }
                 followed[shapes] = _follow(model, pieces, start)
             corners.append(followed[shapes])
-        extended.append({name: _spanning([corner[name][1] for corner in corners]) for name in corners[0]})
+        extended.append(
+            {name: _spanning([corner[name][1] for corner in corners]) for name in corners[0]}
+        )
     return {name: dtype for name, (dtype, _) in corners[0].items()}, extended
 
 
 def _spanning(shapes: list[Shape]) -> Range:
     sizes = list(zip(*shapes, strict=True))
-    return Range(tuple(map(min, sizes)), shapes[1], tuple(-1 if -1 in each else max(each) for each in sizes))
+    return Range(
+        tuple(map(min, sizes)), shapes[1], tuple(-1 if -1 in each else max(each) for each in sizes)
+    )
 
 
-def _follow(model: onnx.ModelProto, pieces: list[Piece], known: dict[str, Typed]) -> dict[str, Typed]:
+def _follow(
+    model: onnx.ModelProto, pieces: list[Piece], known: dict[str, Typed]
+) -> dict[str, Typed]:
     for piece in pieces:
         inputs = [known[name] for name in piece.inputs]
         if any(-1 in shape for _, shape in inputs):
@@ -91,20 +118,28 @@ def _follow(model: onnx.ModelProto, pieces: list[Piece], known: dict[str, Typed]
         outputs: list[Typed] | None
         if piece.plugin:
             dtypes = piece.plugin.infer_dtypes([dtype for dtype, _ in inputs])
-            outputs = list(zip(dtypes, piece.plugin.infer_shapes([shape for _, shape in inputs]), strict=True))
+            outputs = list(
+                zip(dtypes, piece.plugin.infer_shapes([shape for _, shape in inputs]), strict=True)
+            )
         else:
             values = [value_info(name, *known[name]) for name in piece.inputs]
-            layers = as_model(piece, model, values, [onnx.ValueInfoProto(name=name) for name in piece.outputs])
+            layers = as_model(
+                piece, model, values, [onnx.ValueInfoProto(name=name) for name in piece.outputs]
+            )
             outputs = _by_inference(layers)
             if not outputs or any(map(_is_often_misjudged, piece.nodes)):
-                outputs = _by_running(layers, {name: known[name] for name in piece.inputs}, once=bool(outputs))
+                outputs = _by_running(
+                    layers, {name: known[name] for name in piece.inputs}, once=bool(outputs)
+                )
         known.update(zip(piece.outputs, outputs, strict=True))
     return known
 
 
 def _is_often_misjudged(node: onnx.NodeProto) -> bool:
     """For these, ONNX's inference and the runtimes can differ by one."""
-    return node.op_type == "Resize" or any(each.name == "ceil_mode" and each.i for each in node.attribute)
+    return node.op_type == "Resize" or any(
+        each.name == "ceil_mode" and each.i for each in node.attribute
+    )
 
 
 def _by_inference(model: onnx.ModelProto) -> list[Typed] | None:
@@ -113,7 +148,10 @@ def _by_inference(model: onnx.ModelProto) -> list[Typed] | None:
     except onnx.shape_inference.InferenceError:
         return None
     types = [value.type.tensor_type for value in inferred.graph.output]
-    if not all(t.HasField("shape") and all(size.HasField("dim_value") for size in t.shape.dim) for t in types):
+    if not all(
+        t.HasField("shape") and all(size.HasField("dim_value") for size in t.shape.dim)
+        for t in types
+    ):
         return None
     return [(dtype_of(t.elem_type), tuple(size.dim_value for size in t.shape.dim)) for t in types]
 
@@ -124,12 +162,16 @@ def _by_running(model: onnx.ModelProto, inputs: dict[str, Typed], *, once: bool)
     for fill in FILLS:
         pattern = {name: np.array(fill).astype(dtype) for name, (dtype, _) in inputs.items()}
         try:
-            outputs = run_session(session, {name: np.resize(pattern[name], inputs[name][1]) for name in inputs})
+            outputs = run_session(
+                session, {name: np.resize(pattern[name], inputs[name][1]) for name in inputs}
+            )
         except InputError as error:  # zero may be no valid divisor, or 100 no valid index
             errors.append(error)
             continue
         if not all(isinstance(output, np.ndarray) for output in outputs):
-            raise InputError("The model gives a sequence or a map, and engines pass only tensors. Export it so.")
+            raise InputError(
+                "The model gives a sequence or a map, and engines pass only tensors. Export it so."
+            )
         runs.append([(output.dtype, output.shape) for output in outputs])
         if once:
             break
@@ -138,7 +180,10 @@ def _by_running(model: onnx.ModelProto, inputs: dict[str, Typed], *, once: bool)
     return [
         (
             seen[0][0],
-            tuple(min(sizes) if len(set(sizes)) == 1 else -1 for sizes in zip(*(s for _, s in seen), strict=True)),
+            tuple(
+                min(sizes) if len(set(sizes)) == 1 else -1
+                for sizes in zip(*(s for _, s in seen), strict=True)
+            ),
         )
         for seen in zip(*runs, strict=True)
     ]

@@ -15,12 +15,16 @@ from trtkit.plugin import Node, Plugin
 from trtkit.plugins import MaxPool, ResizeNearest
 
 
-def use_plugins(model: ModelLike, plugins: Sequence[type[Plugin]] = (MaxPool, ResizeNearest)) -> onnx.ModelProto:
+def use_plugins(
+    model: ModelLike, plugins: Sequence[type[Plugin]] = (MaxPool, ResizeNearest)
+) -> onnx.ModelProto:
     """A copy of the model, with a plugin node wherever one of these classes offers to replace an operator."""
     if not isinstance(plugins, list | tuple) or not all(
         isinstance(cls, type) and issubclass(cls, Plugin) for cls in plugins
     ):
-        raise InputError(f"plugins should be a list of Plugin classes, such as [MaxPool], not {plugins!r}.")
+        raise InputError(
+            f"plugins should be a list of Plugin classes, such as [MaxPool], not {plugins!r}."
+        )
     model = read_model(model)
     types, constants = tensor_types(model), _constants(model.graph)
     for node in model.graph.node:
@@ -29,13 +33,23 @@ def use_plugins(model: ModelLike, plugins: Sequence[type[Plugin]] = (MaxPool, Re
         first = types[node.input[0]]
         offer = Node(
             node.op_type,
-            {attribute.name: _plain(helper.get_attribute_value(attribute)) for attribute in node.attribute},
+            {
+                attribute.name: _plain(helper.get_attribute_value(attribute))
+                for attribute in node.attribute
+            },
             len(first.shape.dim) if first.HasField("shape") else None,
-            {i: numpy_helper.to_array(constants[name]) for i, name in enumerate(node.input) if name in constants},
+            {
+                i: numpy_helper.to_array(constants[name])
+                for i, name in enumerate(node.input)
+                if name in constants
+            },
         )
         outputs = list(filter(None, node.output))
         for cls in plugins:
-            fits = dtype_of(first.elem_type) in map(np.dtype, cls.dtypes) and len(outputs) == cls.num_outputs
+            fits = (
+                dtype_of(first.elem_type) in map(np.dtype, cls.dtypes)
+                and len(outputs) == cls.num_outputs
+            )
             if fits and (plugin := cls.replacing(offer)):
                 node.CopyFrom(plugin_node(plugin, node.input[: cls.num_inputs], outputs, node.name))
                 declare_domain(model)

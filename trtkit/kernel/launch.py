@@ -54,9 +54,13 @@ class Launch:
         self.kernel, self.arguments, self.shared = kernel, arguments, shared
         self.block = _dim3("block", block)
         if not 1 <= math.prod(self.block) <= 1024 or self.block[2] > 64:
-            raise InputError(f"block={block}: CUDA allows 1 to 1,024 threads a block, and at most 64 along z.")
+            raise InputError(
+                f"block={block}: CUDA allows 1 to 1,024 threads a block, and at most 64 along z."
+            )
         if (threads is None) == (grid is None):
-            raise InputError(f"The launch of {kernel} needs either threads=... or grid=..., and not both.")
+            raise InputError(
+                f"The launch of {kernel} needs either threads=... or grid=..., and not both."
+            )
         self.threads = None if threads is None else _dim3("threads", threads)
         if self.threads:
             grid = [-(-count // size) for count, size in zip(self.threads, self.block, strict=True)]
@@ -67,7 +71,9 @@ class Launch:
                 "Put the large dimension on x."
             )
         if not 0 <= shared <= 48 * 1024:
-            raise InputError(f"shared={shared}: a block can have 0 to 49,152 bytes. Use smaller tiles.")
+            raise InputError(
+                f"shared={shared}: a block can have 0 to 49,152 bytes. Use smaller tiles."
+            )
 
     @property
     def blocks(self) -> int:
@@ -81,7 +87,9 @@ class Launch:
 
     def __repr__(self) -> str:
         shown = (
-            f"{value.dtype}{list(value.shape)}" if isinstance(value, Tensor | np.ndarray) else str(value)
+            f"{value.dtype}{list(value.shape)}"
+            if isinstance(value, Tensor | np.ndarray)
+            else str(value)
             for value in self.arguments
         )
         return f"{self.kernel}<<<{self.grid}, {self.block}>>>({', '.join(shown)})"

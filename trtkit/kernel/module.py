@@ -27,15 +27,21 @@ class Parameter:
             if not isinstance(value, Tensor):
                 raise TypeError("it is a pointer, so pass an array")
             if self.dtype.kind != "V" and value.dtype != self.dtype:
-                raise TypeError(f"it points at {self.dtype}, so change the array's type or the parameter's")
+                raise TypeError(
+                    f"it points at {self.dtype}, so change the array's type or the parameter's"
+                )
             return np.array(value.address, np.uint64)
         if isinstance(value, Tensor):
             raise TypeError("it is not a pointer, so pass a number")
         if self.dtype.kind == "V":
             if not isinstance(value, bytes) or len(value) != self.dtype.itemsize:
-                raise TypeError(f"it is a struct or a vector, so pass its {self.dtype.itemsize} bytes")
+                raise TypeError(
+                    f"it is a struct or a vector, so pass its {self.dtype.itemsize} bytes"
+                )
             return np.frombuffer(value, self.dtype)
-        return np.array(operator.index(value) if self.dtype.kind in "iu" else float(value), self.dtype)
+        return np.array(
+            operator.index(value) if self.dtype.kind in "iu" else float(value), self.dtype
+        )
 
 
 class Module(ABC):
@@ -60,8 +66,13 @@ class Module(ABC):
     def run(self, kernel: str, *arguments: Any, **grid: Any) -> None:
         """Launch a kernel on NumPy arrays, which it changes in place. Takes the options of `Launch`."""
         launch = Launch(kernel, *arguments, **grid)
-        values = [_in_c_order(value) if isinstance(value, np.ndarray) else value for value in arguments]
-        self.pack(kernel, [Tensor.of(value) if isinstance(value, np.ndarray) else value for value in values])
+        values = [
+            _in_c_order(value) if isinstance(value, np.ndarray) else value for value in arguments
+        ]
+        self.pack(
+            kernel,
+            [Tensor.of(value) if isinstance(value, np.ndarray) else value for value in values],
+        )
         self._run(launch, values)
         for parameter, given, used in zip(self.parameters[kernel], arguments, values, strict=True):
             if parameter.access == "w" and used is not given and given.flags.writeable:
@@ -71,18 +82,28 @@ class Module(ABC):
         """Convert each argument to the type that the kernel declares."""
         if kernel not in self.parameters:
             known = ", ".join(self.parameters)
-            raise InputError(f"{self.source.name} has no kernel called {kernel!r}. Launch one of: {known}.")
+            raise InputError(
+                f"{self.source.name} has no kernel called {kernel!r}. Launch one of: {known}."
+            )
         parameters = self.parameters[kernel]
         if len(arguments) != len(parameters):
             declared = ", ".join(parameter.declaration for parameter in parameters)
-            raise InputError(f"{kernel}({declared}) takes {len(parameters)} arguments, not {len(arguments)}.")
+            raise InputError(
+                f"{kernel}({declared}) takes {len(parameters)} arguments, not {len(arguments)}."
+            )
         packed = []
         for parameter, value in zip(parameters, arguments, strict=True):
             try:
                 packed.append(parameter.convert(value))
             except (TypeError, ValueError, OverflowError) as error:
-                fix = "declare a wider type, such as long long" if isinstance(error, OverflowError) else error
-                raise InputError(f"{kernel}: `{parameter.declaration}` cannot take {value!r}: {fix}.") from None
+                fix = (
+                    "declare a wider type, such as long long"
+                    if isinstance(error, OverflowError)
+                    else error
+                )
+                raise InputError(
+                    f"{kernel}: `{parameter.declaration}` cannot take {value!r}: {fix}."
+                ) from None
         return packed
 
     def _parameters(self, kernel: Kernel) -> list[Parameter]:

@@ -16,7 +16,9 @@ from trtkit.kernel.dtypes import data_type
 INCLUDE = Path(__file__).parent / "emulator" / "include"
 _MARK = "trtkit_user_source"
 _NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|(?<!extern )"(?:\\.|[^"\\\n])*"|"C"', re.DOTALL)
-_KERNEL = re.compile(r"(template\s*<[^;{}]*?>[\w\s]*?)?\b__global__\b[^;{]*?\b(?!__)(\w+)\s*\(([^;{]*)\)\s*\{")
+_KERNEL = re.compile(
+    r"(template\s*<[^;{}]*?>[\w\s]*?)?\b__global__\b[^;{]*?\b(?!__)(\w+)\s*\(([^;{]*)\)\s*\{"
+)
 _BOUNDS = re.compile(r"__launch_bounds__\s*\((?:[^()]|\([^()]*\))*\)")
 
 
@@ -59,9 +61,15 @@ class Source:
     def kernels(self) -> tuple[Kernel, ...]:
         found = _KERNEL.findall(_BOUNDS.sub("", self.code))
         if not found:
-            raise CompileError(f"{self.name} has no kernel. Write one as `__global__ void name(...) {{...}}`.")
+            raise CompileError(
+                f"{self.name} has no kernel. Write one as `__global__ void name(...) {{...}}`."
+            )
         return tuple(
-            Kernel(name, bool(template), tuple(" ".join(part.split()) for part in parameters.split(",")))
+            Kernel(
+                name,
+                bool(template),
+                tuple(" ".join(part.split()) for part in parameters.split(",")),
+            )
             for template, name, parameters in found
         )
 
@@ -79,9 +87,17 @@ class Source:
 
     def program(self, dtype: np.dtype, export: str, text: str | None = None) -> str:
         """The source, followed for each kernel by its signature and by `export`, filled in."""
-        lines = ["#include <stdint.h>", "#include <cuda_fp16.h>", f'#line 1 "{_MARK}"', text or self.text]
+        lines = [
+            "#include <stdint.h>",
+            "#include <cuda_fp16.h>",
+            f'#line 1 "{_MARK}"',
+            text or self.text,
+        ]
         lines += ['#line 1 "trtkit_exports"', Path(__file__).with_name("signature.h").read_text()]
-        lines += [f"using namespace {name};" for name in re.findall(r"\bnamespace\s+([\w:]+)\s*\{", self.code)]
+        lines += [
+            f"using namespace {name};"
+            for name in re.findall(r"\bnamespace\s+([\w:]+)\s*\{", self.code)
+        ]
         for kernel in self.kernels:
             instance = kernel.instance(dtype)
             signature = f"trtkit::Describe<decltype({instance})>::value"
@@ -92,11 +108,15 @@ class Source:
         """Restate what g++, clang++ or nvcc printed, with the offending lines of this source."""
         lines = self.text.split("\n")
         parts = []
-        for number, message in re.findall(rf"{_MARK}[:(](\d+)[:\d)]*: (?:\w+ )?error: (.*)", output)[:5]:
+        for number, message in re.findall(
+            rf"{_MARK}[:(](\d+)[:\d)]*: (?:\w+ )?error: (.*)", output
+        )[:5]:
             parts.append(f"{self.name}, line {number}: {message}")
             parts += [f"{number:>5} | {line}" for line in lines[int(number) - 1 : int(number)]]
             if "ambiguous" in message or "more than one" in message:
-                parts.append("Give both sides the same type: 0.f for a float, or (float)value for a __half.")
+                parts.append(
+                    "Give both sides the same type: 0.f for a float, or (float)value for a __half."
+                )
         if not parts:
             parts = [
                 f"{self.name} does not compile. Check its braces, that each kernel has a name of its own, "

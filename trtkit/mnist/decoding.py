@@ -23,22 +23,30 @@ def decode(file: Path | io.BytesIO, name: str) -> np.ndarray:
     Image.init()
     try:
         with (
-            warnings.catch_warnings(action="ignore"),  # Pillow warns of large sizes and odd metadata
+            warnings.catch_warnings(
+                action="ignore"
+            ),  # Pillow warns of large sizes and odd metadata
             Image.open(file, formats=[each for each in FORMATS if each in Image.OPEN]) as image,
         ):
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            image.draft("L", (WORKING_SIDE // 2, WORKING_SIDE // 2))  # a JPEG can decode at a smaller size
+            image.draft(
+                "L", (WORKING_SIDE // 2, WORKING_SIDE // 2)
+            )  # a JPEG can decode at a smaller size
             ImageOps.exif_transpose(image, in_place=True)
             return to_grey(image)
     except Image.DecompressionBombError:
-        raise InputError(f"{name} has more than {MAX_PIXELS:,} pixels. Crop it or scale it down.") from None
+        raise InputError(
+            f"{name} has more than {MAX_PIXELS:,} pixels. Crop it or scale it down."
+        ) from None
     except Image.UnidentifiedImageError:
         raise InputError(
             f"{name} is not an image that can be read. Save it as PNG or JPEG; HEIC, PDF and SVG do not work."
         ) from None
     except Exception as error:  # each decoder has its own errors for bad data
-        raise InputError(f"{name} is damaged or cut short ({error}). Copy or save it again.") from None
+        raise InputError(
+            f"{name} is damaged or cut short ({error}). Copy or save it again."
+        ) from None
 
 
 def to_grey(image: Image.Image) -> np.ndarray:
@@ -46,8 +54,12 @@ def to_grey(image: Image.Image) -> np.ndarray:
         return np.asarray(band.reduce(math.ceil(max(band.size) / WORKING_SIDE)), np.float64)
 
     if image.mode.startswith(("I", "F")):  # converting these to 8 bits would clip them
-        grey = np.nan_to_num(values(Image.fromarray(np.asarray(image, np.float32))), posinf=0).clip(0)
-        return grey / next(white for white in (1, 255, 4095, 65535, grey.max()) if grey.max() <= white)
+        grey = np.nan_to_num(values(Image.fromarray(np.asarray(image, np.float32))), posinf=0).clip(
+            0
+        )
+        return grey / next(
+            white for white in (1, 255, 4095, 65535, grey.max()) if grey.max() <= white
+        )
     if not image.has_transparency_data:
         return values(image.getchannel("L") if image.mode == "LAB" else image.convert("L")) / 255
 

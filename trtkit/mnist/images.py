@@ -19,7 +19,9 @@ SIDE, BOX = 28, 20
 STROKE = 0.11  # MNIST's usual stroke width, as a share of the digit's size
 
 
-def read_digit(source: PathLike | bytes | bytearray | memoryview, name: str | None = None) -> np.ndarray:
+def read_digit(
+    source: PathLike | bytes | bytearray | memoryview, name: str | None = None
+) -> np.ndarray:
     """One digit from an image's path or bytes, as float32 (28, 28): ink 1 on background 0.
 
     A 28x28 image is changed only in polarity. `name` is what error messages call the image.
@@ -39,7 +41,9 @@ def read_digit(source: PathLike | bytes | bytearray | memoryview, name: str | No
             return (1 - grey if dark_ink else grey).astype(np.float32)
         if (found := locate(with_margin(grey))) and (ink := lift(*found)) is not None:
             return frame(ink)
-    raise InputError(f"{name} looks blank: no digit stands out. Use a bolder pen, more light or a closer view.")
+    raise InputError(
+        f"{name} looks blank: no digit stands out. Use a bolder pen, more light or a closer view."
+    )
 
 
 def with_margin(grey: np.ndarray) -> np.ndarray:
@@ -80,7 +84,9 @@ def locate(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     dark_ink, digit = found
     mask = np.zeros(darkest.shape, bool)
     mask[*digit.T] = True
-    return grey if dark_ink else 1 - grey, mask.repeat(cell, 0).repeat(cell, 1)[: len(grey), : grey.shape[1]]
+    return grey if dark_ink else 1 - grey, mask.repeat(cell, 0).repeat(cell, 1)[
+        : len(grey), : grey.shape[1]
+    ]
 
 
 def stroke_score(mark: np.ndarray, page: np.ndarray, depth: np.ndarray) -> float:
@@ -147,6 +153,10 @@ def paper_level(grey: np.ndarray, radius: int, outside: float | None = None) -> 
 
     Beyond the frame the picture goes on as at its edge, or has the level `outside`.
     """
-    wide = np.pad(grey, radius, "edge") if outside is None else np.pad(grey, radius, constant_values=outside)
+    wide = (
+        np.pad(grey, radius, "edge")
+        if outside is None
+        else np.pad(grey, radius, constant_values=outside)
+    )
     closed = around(around(wide, radius, np.maximum), radius, np.minimum)
     return closed[radius : radius + grey.shape[0], radius : radius + grey.shape[1]]

@@ -23,7 +23,9 @@ def model(precision: str = "fp32", *, fused: bool = False, plugins: bool = True)
     if precision not in PRECISIONS:
         raise InputError(f"There is no precision {precision!r}. Choose {', '.join(PRECISIONS)}.")
     if fused and (precision != "fp32" or not plugins):
-        raise InputError("The fused model is one float32 plugin. Use it with fp32 and plugins, or leave it out.")
+        raise InputError(
+            "The fused model is one float32 plugin. Use it with fp32 and plugins, or leave it out."
+        )
     network = read_model(bundled("data") / "mnist.onnx")
     if fused:
         _fuse(network)
@@ -42,7 +44,9 @@ def _set_nodes(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> None:
 
 def _to_half(graph: onnx.GraphProto) -> None:
     for weight in graph.initializer:
-        weight.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(weight).astype(np.float16), weight.name))
+        weight.CopyFrom(
+            numpy_helper.from_array(numpy_helper.to_array(weight).astype(np.float16), weight.name)
+        )
     graph.node[0].input[0], graph.node[-1].output[0] = "image_half", "logits_half"
     first = helper.make_node("Cast", ["image"], ["image_half"], to=TensorProto.FLOAT16)
     last = helper.make_node("Cast", ["logits_half"], ["logits"], to=TensorProto.FLOAT)
@@ -59,7 +63,9 @@ def _quantize_pools(network: onnx.ModelProto) -> None:
             nodes.append(node)
             continue
         x, y, scale = node.input[0], node.output[0], f"int8_scale.{node.name}"
-        graph.initializer.append(numpy_helper.from_array(np.array(float(scales[scale]), np.float32), scale))
+        graph.initializer.append(
+            numpy_helper.from_array(np.array(float(scales[scale]), np.float32), scale)
+        )
         node.input[0], node.output[0] = f"{x}_int8", f"{y}_int8"
         nodes += [
             helper.make_node("QuantizeLinear", [x, scale, "zero"], node.input),

@@ -32,13 +32,17 @@ class Answer:
 
     @property
     def passed(self) -> bool:
-        return self.expected in (None, self.digit) and bool(self.probabilities[self.digit] > CONFIDENCE)
+        return self.expected in (None, self.digit) and bool(
+            self.probabilities[self.digit] > CONFIDENCE
+        )
 
 
 def batch_range(engine: Engine, profile: int) -> tuple[int, int]:
     """The smallest and largest batch of a profile, once the engine is seen to be one for digits."""
     tensors = engine.io_tensors(profile)
-    if [tensor.shape[1:] for tensor in tensors] != [(1, 28, 28), (10,)] or tensors[0].dtype.kind != "f":
+    if [tensor.shape[1:] for tensor in tensors] != [(1, 28, 28), (10,)] or tensors[
+        0
+    ].dtype.kind != "f":
         raise InputError(
             f"An engine for digits takes Nx1x28x28 and gives Nx10, but this has {tensors}. "
             "Make one with `trtkit build`."
@@ -46,12 +50,16 @@ def batch_range(engine: Engine, profile: int) -> tuple[int, int]:
     return tensors[0].range.min[0], tensors[0].range.max[0]
 
 
-def classify(engine: Engine, images: Sequence[np.ndarray] | np.ndarray, profile: int = 0) -> np.ndarray:
+def classify(
+    engine: Engine, images: Sequence[np.ndarray] | np.ndarray, profile: int = 0
+) -> np.ndarray:
     """Probabilities for any number of 28x28 images, split or padded to fit the profile."""
     smallest, largest = batch_range(engine, profile)
     batch = np.asarray(images, engine.io_tensors(profile)[0].dtype)
     if batch.shape[-2:] != (28, 28) or not batch.size:
-        raise InputError(f"Expected 28x28 images, but got shape {batch.shape}. mnist.read_digit prepares a picture.")
+        raise InputError(
+            f"Expected 28x28 images, but got shape {batch.shape}. mnist.read_digit prepares a picture."
+        )
     batch, logits = batch.reshape(-1, 1, 28, 28), []
     for start in range(0, len(batch), largest):
         part = batch[start : start + largest]
@@ -69,4 +77,7 @@ def answers(
         digits = random.integers(10, size=batch_range(engine, profile)[0]).tolist()
         images, labels = [(f"{digit}.pgm", sample_digit(digit)) for digit in digits], digits
     rows = classify(engine, [image for _, image in images], profile)
-    return [Answer(name, image, row, label) for (name, image), row, label in zip(images, rows, labels, strict=True)]
+    return [
+        Answer(name, image, row, label)
+        for (name, image), row, label in zip(images, rows, labels, strict=True)
+    ]

@@ -5,4 +5,14 @@ from trtkit.plugin.node import Node
 from trtkit.plugin.shapes import Shape, ceil_div, known, maximum, minimum
 from trtkit.plugin.tracing import trace
 
-__all__ = ["Node", "Plugin", "Shape", "ceil_div", "deserialize", "known", "maximum", "minimum", "trace"]
+__all__ = [
+    "Node",
+    "Plugin",
+    "Shape",
+    "ceil_div",
+    "deserialize",
+    "known",
+    "maximum",
+    "minimum",
+    "trace",
+]

@@ -36,7 +36,9 @@ class Plugin:
 
     source: ClassVar[Any] = None  # CUDA text, or the path of a .cu file
     tuned_source: ClassVar[Any] = None  # optional faster kernels, for the GPU
-    dtypes: ClassVar[Sequence[Any]] = (np.float32,)  # of the first input: kernel templates get it as T
+    dtypes: ClassVar[Sequence[Any]] = (
+        np.float32,
+    )  # of the first input: kernel templates get it as T
     num_outputs: ClassVar[int] = 1  # with several, each rule below returns a tuple of results
 
     plugin_id: ClassVar[PluginId]
@@ -49,7 +51,9 @@ class Plugin:
     tuned_launch: ClassVar[Any] = lambda self, *tensors: None  # None: use the plain launch
 
     def output_shape(self, *shapes: Any, **_: Any) -> Any:
-        if len(set(map(len, shapes))) > 1 or any(known(*n) and len(set(n)) > 1 for n in zip(*shapes, strict=True)):
+        if len(set(map(len, shapes))) > 1 or any(
+            known(*n) and len(set(n)) > 1 for n in zip(*shapes, strict=True)
+        ):
             raise ValueError("all inputs must have the same shape")
         return self._for_each_output(shapes[0])
 
@@ -82,10 +86,15 @@ class Plugin:
     ) -> None:
         for part in ("source", "launch", "reference"):
             if getattr(cls, part) is None:
-                raise PluginError(f"{cls.__name__} has no `{part}`. Define source, launch and reference.")
+                raise PluginError(
+                    f"{cls.__name__} has no `{part}`. Define source, launch and reference."
+                )
         if {"source", "launch"} & vars(cls).keys() and "tuned_source" not in vars(cls):
             cls.tuned_source = None  # the parent's tuned kernels would hide this class's own
-        for part in ("source", "tuned_source"):  # read now, so that a later edit changes only a new class
+        for part in (
+            "source",
+            "tuned_source",
+        ):  # read now, so that a later edit changes only a new class
             if getattr(cls, part) is not None:
                 setattr(cls, part, Source.of(getattr(cls, part)))
         cls.dtypes = tuple(as_list(cls.dtypes))
@@ -93,11 +102,17 @@ class Plugin:
             dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
         except (TypeError, ValueError) as error:
             fix = "Put fields with defaults last, and give arrays none"
-            raise PluginError(f"The fields of {cls.__name__} are not valid: {error}. {fix}.") from None
+            raise PluginError(
+                f"The fields of {cls.__name__} are not valid: {error}. {fix}."
+            ) from None
         hints = typing.get_type_hints(cls)
         names = [field.name for field in dataclasses.fields(cls)]  # type: ignore[arg-type]
-        if taken := [name for name in names if hasattr(Plugin, name) or name in Plugin.__annotations__]:
-            raise PluginError(f"{cls.__name__}.{taken[0]} cannot be a field. Rename it, or drop its annotation.")
+        if taken := [
+            name for name in names if hasattr(Plugin, name) or name in Plugin.__annotations__
+        ]:
+            raise PluginError(
+                f"{cls.__name__}.{taken[0]} cannot be a field. Rename it, or drop its annotation."
+            )
         cls.fields = {name: Field.declared(name, hints[name]) for name in names}
         cls.num_inputs = len(inspect.signature(cls.reference).parameters) - 1
         cls.plugin_id = PluginId(name or cls.__name__, str(version), namespace)
@@ -120,11 +135,17 @@ class Plugin:
         outputs = []
         for shape in self._apply(self.output_shape, "shapes", shapes):
             try:
-                outputs.append(tuple(operator.index(size) if known(size) else size for size in shape))
+                outputs.append(
+                    tuple(operator.index(size) if known(size) else size for size in shape)
+                )
             except TypeError:
-                raise PluginError(f"{self}.output_shape gave {shape!r}, not a tuple of whole numbers.") from None
+                raise PluginError(
+                    f"{self}.output_shape gave {shape!r}, not a tuple of whole numbers."
+                ) from None
             if any(known(size) and size < 0 for size in shape):
-                raise InputError(f"{self} would turn {list(shapes)} into {shape}. Give it a larger input.")
+                raise InputError(
+                    f"{self} would turn {list(shapes)} into {shape}. Give it a larger input."
+                )
         record("shapes", self, inputs=list(shapes), outputs=outputs)
         return outputs
 
@@ -132,27 +153,37 @@ class Plugin:
         allowed = [np.dtype(dtype) for dtype in self.dtypes]
         if dtypes and dtypes[0] not in allowed:
             names = " or ".join(map(str, allowed))
-            raise InputError(f"{self} takes {names}, not {dtypes[0]}. Convert with .astype('{allowed[0]}').")
+            raise InputError(
+                f"{self} takes {names}, not {dtypes[0]}. Convert with .astype('{allowed[0]}')."
+            )
         return [np.dtype(dtype) for dtype in self._apply(self.output_dtype, "types", dtypes)]
 
     def stored_fields(self) -> dict[str, np.ndarray]:
         chosen = self.fields_to_serialize()
         if not isinstance(chosen, dict):
-            raise PluginError(f"{self}.fields_to_serialize gave {chosen!r}. Return a dict from names to values.")
+            raise PluginError(
+                f"{self}.fields_to_serialize gave {chosen!r}. Return a dict from names to values."
+            )
         if unknown := chosen.keys() - self.fields.keys():
-            raise PluginError(f"{self} serializes {sorted(unknown)}. Declare them as annotated fields.")
+            raise PluginError(
+                f"{self} serializes {sorted(unknown)}. Declare them as annotated fields."
+            )
         return {name: self.fields[name].encode(value) for name, value in chosen.items()}
 
     @classmethod
     def from_stored(cls, stored: dict[str, np.ndarray]) -> Self:
         """The reverse of `stored_fields`. ONNX attributes and TensorRT's fields arrive here too."""
         if unknown := stored.keys() - cls.fields.keys():
-            raise InputError(f"{cls.plugin_id} has the fields {list(cls.fields)}, not {sorted(unknown)}.")
+            raise InputError(
+                f"{cls.plugin_id} has the fields {list(cls.fields)}, not {sorted(unknown)}."
+            )
         values = {name: cls.fields[name].decode(value) for name, value in stored.items()}
         try:
             inspect.signature(cls).bind(**values)
         except TypeError as error:
-            raise InputError(f"{cls.plugin_id} is {error}. Store that field, or give it a default.") from None
+            raise InputError(
+                f"{cls.plugin_id} is {error}. Store that field, or give it a default."
+            ) from None
         return cls(**values)
 
     def serialize(self) -> bytes:
@@ -166,16 +197,22 @@ class Plugin:
         try:
             outputs = [rule(*inputs)] if self.num_outputs == 1 else list(rule(*inputs))
         except (ValueError, IndexError, OverflowError) as error:
-            raise InputError(f"{self} cannot take {what} {', '.join(map(str, inputs))}: {error}.") from error
+            raise InputError(
+                f"{self} cannot take {what} {', '.join(map(str, inputs))}: {error}."
+            ) from error
         if len(outputs) != self.num_outputs:
-            raise PluginError(f"{self} has num_outputs = {self.num_outputs}, but gave {len(outputs)} {what}.")
+            raise PluginError(
+                f"{self} has num_outputs = {self.num_outputs}, but gave {len(outputs)} {what}."
+            )
         return outputs
 
     def _for_each_output(self, value: Any) -> Any:
         return value if self.num_outputs == 1 else [value] * self.num_outputs
 
     def _identity(self) -> tuple[Any, ...]:
-        return self.plugin_id, *(field.encode(getattr(self, name)).tobytes() for name, field in self.fields.items())
+        return self.plugin_id, *(
+            field.encode(getattr(self, name)).tobytes() for name, field in self.fields.items()
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Plugin) and self._identity() == other._identity()

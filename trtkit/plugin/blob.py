@@ -36,14 +36,18 @@ def write(plugin_id: PluginId, fields: dict[str, np.ndarray]) -> bytes:
 
     data = MAGIC + b"".join(map(text, plugin_id)) + struct.pack("<I", len(fields))
     for name, stored in fields.items():
-        data += text(name) + _CODES[stored.dtype] + struct.pack("<I", stored.size) + stored.tobytes()
+        data += (
+            text(name) + _CODES[stored.dtype] + struct.pack("<I", stored.size) + stored.tobytes()
+        )
     return data + struct.pack("<I", zlib.crc32(data))
 
 
 def read(data: bytes) -> Blob:
     """Parse a blob, trusting no length in it. Needs no plugin class."""
     if not isinstance(data, bytes | bytearray | memoryview):
-        raise InputError(f"Expected the bytes from plugin.serialize(), but got {type(data).__name__}.")
+        raise InputError(
+            f"Expected the bytes from plugin.serialize(), but got {type(data).__name__}."
+        )
     reader = _Reader(bytes(data))
     if reader.take(4, "magic") != MAGIC:
         raise _damaged(f"it does not start with {MAGIC.decode()}")
@@ -71,7 +75,9 @@ class _Reader:
     def take(self, size: int, label: str) -> bytes:
         left = len(self.data) - self.offset
         if size > left:
-            raise _damaged(f"{label!r} needs {size} bytes at offset {self.offset}, and {left} are left")
+            raise _damaged(
+                f"{label!r} needs {size} bytes at offset {self.offset}, and {left} are left"
+            )
         self.spans.append(Span(label, self.data[self.offset : self.offset + size]))
         self.offset += size
         return self.spans[-1].data

@@ -14,7 +14,14 @@ import numpy as np
 from trtkit.errors import InputError, PluginError
 
 INT32, FLOAT32, BYTES = np.dtype("<i4"), np.dtype("<f4"), np.dtype("u1")
-_STORAGE: dict[Any, np.dtype] = {int: INT32, bool: INT32, float: FLOAT32, np.ndarray: FLOAT32, str: BYTES, bytes: BYTES}
+_STORAGE: dict[Any, np.dtype] = {
+    int: INT32,
+    bool: INT32,
+    float: FLOAT32,
+    np.ndarray: FLOAT32,
+    str: BYTES,
+    bytes: BYTES,
+}
 
 
 @dataclass(frozen=True)
@@ -58,20 +65,26 @@ class Field:
             with np.errstate(over="raise"):
                 return np.array(items, self.storage)
         except (OverflowError, FloatingPointError):
-            raise InputError(f"Field {self.name} is 32-bit and cannot hold {value}. Use a smaller value.") from None
+            raise InputError(
+                f"Field {self.name} is 32-bit and cannot hold {value}. Use a smaller value."
+            ) from None
         except (TypeError, ValueError):
             raise InputError(f"Field {self.name} should be {self}, not {value!r:.80}.") from None
 
     def decode(self, stored: np.ndarray) -> Any:
         if stored.dtype != self.storage and not (stored.dtype == INT32 and self.storage == FLOAT32):
-            raise InputError(f"Field {self.name} should be {self}, but is stored as {stored.dtype}.")
+            raise InputError(
+                f"Field {self.name} should be {self}, but is stored as {stored.dtype}."
+            )
         if self.kind is bytes:
             return stored.tobytes()
         if self.kind is str:
             try:
                 return stored.tobytes().decode()
             except UnicodeDecodeError:
-                raise InputError(f"Field {self.name} should be UTF-8 text. Declare it as bytes.") from None
+                raise InputError(
+                    f"Field {self.name} should be UTF-8 text. Declare it as bytes."
+                ) from None
         if self.kind is np.ndarray:
             return np.frombuffer(stored.astype(FLOAT32).tobytes(), FLOAT32)  # a read-only copy
         if (self.length if self.is_tuple else 1) not in (None, stored.size):
@@ -81,7 +94,9 @@ class Field:
         return tuple(items) if self.is_tuple else items[0]
 
     def _number(self, item: Any) -> Any:
-        if not isinstance(item, np.bool_ | (numbers.Real if self.kind is float else numbers.Integral)):
+        if not isinstance(
+            item, np.bool_ | (numbers.Real if self.kind is float else numbers.Integral)
+        ):
             raise TypeError
         if self.kind is bool and item not in (0, 1):
             raise TypeError
@@ -96,4 +111,6 @@ class Field:
 def as_stored(name: str, values: np.ndarray | bytes) -> np.ndarray:
     """An ONNX attribute or a TensorRT field, in one of the three stored types."""
     kind = bytes if isinstance(values, bytes) else float if values.dtype.kind == "f" else int
-    return Field(name, kind, is_tuple=kind is not bytes).encode(values if isinstance(values, bytes) else values.ravel())
+    return Field(name, kind, is_tuple=kind is not bytes).encode(
+        values if isinstance(values, bytes) else values.ravel()
+    )

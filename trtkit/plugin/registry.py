@@ -34,4 +34,6 @@ def find(plugin_id: PluginId, module: str | None = None) -> "type[Plugin]":
     fix += " Commands take --plugins FILE.py."
     similar = [str(known) for known in classes if known.name == plugin_id.name]
     defined = f" Defined under that name: {', '.join(similar)}." if similar else ""
-    raise MissingPluginError(f"The plugin {plugin_id} is not defined in this process. {fix}{defined}")
+    raise MissingPluginError(
+        f"The plugin {plugin_id} is not defined in this process. {fix}{defined}"
+    )

@@ -44,24 +44,36 @@ def as_array(value: Any, dtype: Any, what: str) -> np.ndarray:
             raise TypeError
         return np.array(value, dtype)
     except (TypeError, ValueError, OverflowError):
-        raise InputError(f"{what} should be a NumPy array of {np.dtype(dtype)}, not {value!r:.60}.") from None
+        raise InputError(
+            f"{what} should be a NumPy array of {np.dtype(dtype)}, not {value!r:.60}."
+        ) from None
 
 
 def as_launches(plugin: "Plugin", returned: Any) -> list[Launch]:
     launches = as_list(returned)
     if not all(isinstance(launch, Launch) for launch in launches):
-        raise PluginError(f"{plugin}.launch returned {returned!r}. Return a Launch, or a list of them.")
+        raise PluginError(
+            f"{plugin}.launch returned {returned!r}. Return a Launch, or a list of them."
+        )
     return launches
 
 
 def array_fields(plugin: "Plugin") -> dict[str, np.ndarray]:
-    return {name: getattr(plugin, name) for name, field in plugin.fields.items() if field.kind is np.ndarray}
+    return {
+        name: getattr(plugin, name)
+        for name, field in plugin.fields.items()
+        if field.kind is np.ndarray
+    }
 
 
 def with_weights(launch: Launch, weights: dict[int, Tensor]) -> list[Any]:
     """The launch's arguments, with each array field replaced by its place in memory."""
-    if any(isinstance(value, np.ndarray) and id(value) not in weights for value in launch.arguments):
-        raise PluginError(f"{launch} passes an array that is not a field. Declare it as `name: np.ndarray`.")
+    if any(
+        isinstance(value, np.ndarray) and id(value) not in weights for value in launch.arguments
+    ):
+        raise PluginError(
+            f"{launch} passes an array that is not a field. Declare it as `name: np.ndarray`."
+        )
     return [weights.get(id(value), value) for value in launch.arguments]
 
 
@@ -80,11 +92,15 @@ class CpuRunner:
         try:
             outputs = list(map(np.zeros, shapes, self.output_dtypes))
         except (MemoryError, ValueError):
-            raise InputError(f"{self.plugin} would give {shapes}: too large. Use a smaller input.") from None
+            raise InputError(
+                f"{self.plugin} would give {shapes}: too large. Use a smaller input."
+            ) from None
         if not self.module:
             record("launch", self.plugin, ran_on=self.ran_on)
             return list(map(np.array, as_list(self.plugin.reference(*arrays)), self.output_dtypes))
-        for launch in as_launches(self.plugin, self.plugin.launch(*map(Tensor.of, [*arrays, *outputs]))):
+        for launch in as_launches(
+            self.plugin, self.plugin.launch(*map(Tensor.of, [*arrays, *outputs]))
+        ):
             record("launch", self.plugin, launch=launch, ran_on=self.ran_on)
             self.module.launch(launch, with_weights(launch, self.weights))
         return outputs
@@ -99,7 +115,9 @@ class GpuRunner:
         self.plain = kernel.compile(plugin.source, dtypes[0], "gpu")
         self.tuned = plugin.tuned_source and kernel.compile(plugin.tuned_source, dtypes[0], "gpu")
 
-    def enqueue(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], stream: Any) -> list[Launch]:
+    def enqueue(
+        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], stream: Any
+    ) -> list[Launch]:
         """Put the plugin's kernels on a PyCUDA stream. This neither waits, allocates nor compiles."""
         tuned = self.tuned and self.plugin.tuned_launch(*inputs, *outputs)
         module = self.tuned if tuned else self.plain

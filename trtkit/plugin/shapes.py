@@ -45,7 +45,9 @@ class Symbol:
             "ceil_div, minimum and maximum, with whole numbers; or fix that size; or build with staged=True."
         )
 
-    __bool__ = __index__ = __float__ = __truediv__ = __lt__ = __le__ = __gt__ = __ge__ = __eq__ = _unknown
+    __bool__ = __index__ = __float__ = __truediv__ = __lt__ = __le__ = __gt__ = __ge__ = __eq__ = (
+        _unknown
+    )
 
     def __repr__(self) -> str:
         return "?"

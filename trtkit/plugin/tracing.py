@@ -43,4 +43,6 @@ def called_by(caller: str) -> Iterator[None]:
 
 def record(step: str, plugin: object, **arguments: Any) -> None:
     for start, events in active:
-        events.append(Event(step, repr(plugin), _caller.get(), arguments, time.perf_counter() - start))
+        events.append(
+            Event(step, repr(plugin), _caller.get(), arguments, time.perf_counter() - start)
+        )

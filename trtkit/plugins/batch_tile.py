@@ -30,4 +30,6 @@ class BatchTile(Plugin, name="BatchTilePlugin_TRT"):
         return np.repeat(template, count, axis=0)
 
     def example_shapes(self) -> list[list[tuple[int, ...]]]:
-        return [[(n, 2), (1, *item)] for n, item in [(2, (1, 4, 4)), (3, (2, 7, 5)), (5, (3, 8, 16))]]
+        return [
+            [(n, 2), (1, *item)] for n, item in [(2, (1, 4, 4)), (3, (2, 7, 5)), (5, (3, 8, 16))]
+        ]

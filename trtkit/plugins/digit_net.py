@@ -7,7 +7,14 @@ from trtkit.kernel import Launch, Tensor, shipped
 from trtkit.plugin import Plugin, Shape, known
 from trtkit.plugins.max_pool import MaxPool
 
-SIZES = {"conv1": 25 * 8, "bias1": 8, "conv2": 8 * 25 * 16, "bias2": 16, "dense": 10 * 256, "bias3": 10}
+SIZES = {
+    "conv1": 25 * 8,
+    "bias1": 8,
+    "conv2": 8 * 25 * 16,
+    "bias2": 16,
+    "dense": 10 * 256,
+    "bias3": 10,
+}
 
 
 class DigitNet(Plugin):
@@ -40,15 +47,24 @@ class DigitNet(Plugin):
         count = x.shape[0]
         if count <= 256:  # too few digits to fill the GPU, so spread each over more threads
             return Launch("digit_net_few", x, y, count, *self._weights(), grid=count, block=256)
-        return Launch("digit_net_many", x, y, count, *self._weights(), threads=count * 64, block=128)
+        return Launch(
+            "digit_net_many", x, y, count, *self._weights(), threads=count * 64, block=128
+        )
 
     def _weights(self) -> list[np.ndarray]:
         return [getattr(self, name) for name in SIZES]
 
     def reference(self, x: np.ndarray) -> np.ndarray:
-        for weights, bias, window in ((self.conv1, self.bias1, (2, 2)), (self.conv2, self.bias2, (3, 3))):
-            patches = sliding_window_view(np.pad(x, [(0, 0), (0, 0), (2, 2), (2, 2)]), (5, 5), axis=(2, 3))
-            x = np.einsum("ncyxij,cijo->noyx", patches, weights.reshape(-1, 5, 5, bias.size), optimize=True)
+        for weights, bias, window in (
+            (self.conv1, self.bias1, (2, 2)),
+            (self.conv2, self.bias2, (3, 3)),
+        ):
+            patches = sliding_window_view(
+                np.pad(x, [(0, 0), (0, 0), (2, 2), (2, 2)]), (5, 5), axis=(2, 3)
+            )
+            x = np.einsum(
+                "ncyxij,cijo->noyx", patches, weights.reshape(-1, 5, 5, bias.size), optimize=True
+            )
             x = MaxPool(window, window).reference(np.maximum(x + bias[:, None, None], 0))
         return x.reshape(-1, 256) @ self.dense.reshape(10, 256).T + self.bias3
 

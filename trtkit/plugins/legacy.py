@@ -26,7 +26,9 @@ class ResizeNearestV2:
         scale, *sizes = _unpack("<f6i", data, "ResizeNearest")
         blob = cls(ResizeNearest(scale).scale, tuple(sizes[:3]), tuple(sizes[3:]))
         if min(sizes) < 1 or blob != cls.of(blob.plugin(), (sizes[0], sizes[1], sizes[2])):
-            raise InputError(f"{blob} is damaged: its sizes do not fit its scale. Serialize it again.")
+            raise InputError(
+                f"{blob} is damaged: its sizes do not fit its scale. Serialize it again."
+            )
         return blob
 
     def to_bytes(self) -> bytes:
@@ -37,7 +39,11 @@ class ResizeNearestV2:
 
     def spans(self) -> list[Span]:
         data = self.to_bytes()
-        return [Span("scale", data[:4]), Span("input C, H, W", data[4:16]), Span("output C, H, W", data[16:])]
+        return [
+            Span("scale", data[:4]),
+            Span("input C, H, W", data[4:16]),
+            Span("output C, H, W", data[16:]),
+        ]
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,9 @@ class BatchTileV2:
     def from_bytes(cls, data: bytes) -> Self:
         (size,) = _unpack("<Q", data, "BatchTile")
         if size % 4:
-            raise InputError(f"The BatchTile blob is damaged: {size} bytes is no whole number of floats.")
+            raise InputError(
+                f"The BatchTile blob is damaged: {size} bytes is no whole number of floats."
+            )
         return cls(size)
 
     def to_bytes(self) -> bytes:
@@ -71,5 +79,7 @@ def _unpack(layout: str, data: bytes, name: str) -> tuple[Any, ...]:
     size = struct.calcsize(layout)
     if not isinstance(data, bytes | bytearray | memoryview) or len(data) != size:
         got = len(data) if isinstance(data, bytes | bytearray | memoryview) else type(data).__name__
-        raise InputError(f"A V2 {name} blob is exactly {size} bytes, not {got}. Pass that plugin's whole blob.")
+        raise InputError(
+            f"A V2 {name} blob is exactly {size} bytes, not {got}. Pass that plugin's whole blob."
+        )
     return struct.unpack(layout, data)

@@ -26,7 +26,9 @@ class MaxPool(Plugin, name="MaxPoolPlugin"):
     def validate(self) -> None:
         if min(*self.kernel_shape, *self.strides) < 1:
             raise ValueError("kernel_shape and strides must be at least 1")
-        if not all(0 <= pad < window for pad, window in zip(self.pads, self.kernel_shape, strict=True)):
+        if not all(
+            0 <= pad < window for pad, window in zip(self.pads, self.kernel_shape, strict=True)
+        ):
             raise ValueError("pads must be at least 0 and smaller than kernel_shape")
 
     def output_shape(self, x: Shape) -> Shape:
@@ -42,7 +44,9 @@ class MaxPool(Plugin, name="MaxPoolPlugin"):
         else:
             count = room // stride + 1
         if known(size) and min(size, count) < 1:
-            raise ValueError("the window does not fit, so use a smaller kernel_shape or a larger input")
+            raise ValueError(
+                "the window does not fit, so use a smaller kernel_shape or a larger input"
+            )
         return count
 
     def launch(self, x: Tensor, y: Tensor) -> Launch:
@@ -79,5 +83,7 @@ class MaxPool(Plugin, name="MaxPoolPlugin"):
         """Accepts nodes written for NVIDIA's MaxPoolPlugin, which has other defaults and a `pType`."""
         stored = {"kernel_shape": np.int32([3, 3]), "strides": np.int32([3, 3]), **stored}  # type: ignore[arg-type, dict-item]
         if np.any(stored.pop("pType", 0)):
-            raise InputError("MaxPoolPlugin only does pType 0, the maximum. Use ONNX's AveragePool for averages.")
+            raise InputError(
+                "MaxPoolPlugin only does pType 0, the maximum. Use ONNX's AveragePool for averages."
+            )
         return super().from_stored(stored)

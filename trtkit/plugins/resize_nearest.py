@@ -35,11 +35,15 @@ class ResizeNearest(Plugin, name="ResizeNearest_TRT"):
         # TensorRT's expressions have no floats. A short binary fraction, such as 3/2, needs none.
         numerator, denominator = self.scale.as_integer_ratio()
         if numerator > 256:
-            raise ValueError("with this scale, height and width must be fixed, or else build with staged=True")
+            raise ValueError(
+                "with this scale, height and width must be fixed, or else build with staged=True"
+            )
         return size * numerator // denominator
 
     def launch(self, x: Tensor, y: Tensor) -> Launch:
-        return Launch("resize_nearest", x, y, y.size, *x.shape[-2:], *y.shape[-2:], self.scale, threads=y.size)
+        return Launch(
+            "resize_nearest", x, y, y.size, *x.shape[-2:], *y.shape[-2:], self.scale, threads=y.size
+        )
 
     def tuned_launch(self, x: Tensor, y: Tensor) -> Launch | None:
         return tuned.resize_nearest(x, y, self.scale)
@@ -54,12 +58,22 @@ class ResizeNearest(Plugin, name="ResizeNearest_TRT"):
     @classmethod
     def replacing(cls, node: Node) -> Self | None:
         get, scales = node.attributes.get, node.constants.get(2, np.empty(0))
-        if node.op_type != "Resize" or get("mode", "nearest") != "nearest" or get("axes") or scales.size < 2:
+        if (
+            node.op_type != "Resize"
+            or get("mode", "nearest") != "nearest"
+            or get("axes")
+            or scales.size < 2
+        ):
             return None
         scale = float(scales[-1])
         if scales[-2] != scale or np.any(scales[:-2] != 1):
             return None
-        rule = get("coordinate_transformation_mode", "half_pixel"), get("nearest_mode", "round_prefer_floor")
+        rule = (
+            get("coordinate_transformation_mode", "half_pixel"),
+            get("nearest_mode", "round_prefer_floor"),
+        )
         # At whole scales, ONNX's default rule picks the same pixels.
-        same = rule == ("asymmetric", "floor") or (rule == ("half_pixel", "round_prefer_floor") and scale % 1 == 0)
+        same = rule == ("asymmetric", "floor") or (
+            rule == ("half_pixel", "round_prefer_floor") and scale % 1 == 0
+        )
         return cls(scale) if same else None

@@ -24,7 +24,9 @@ def rows_per_block(across: int) -> int:
 
 
 def max_pool(x: Tensor, y: Tensor, window: Pair, strides: Pair, pads: Pair) -> Launch | None:
-    kernel = {((2, 2), (0, 0)): "max_pool_2x2", ((3, 3), (1, 1)): "max_pool_3x3"}.get((window, pads))
+    kernel = {((2, 2), (0, 0)): "max_pool_2x2", ((3, 3), (1, 1)): "max_pool_3x3"}.get(
+        (window, pads)
+    )
     (height, width), item = y.shape[2:], x.dtype.itemsize
     if kernel is None or strides != (2, 2) or x.shape[2:] != (2 * height, 2 * width):
         return None
@@ -49,7 +51,9 @@ def _resize_bands(x: Tensor, y: Tensor, scale: float) -> Launch | None:
     (height, width), out_width, item = x.shape[-2:], y.shape[-1], x.dtype.itemsize
     if not rows <= out_rows <= 8 or height % rows or widest_pack(x.address) < 16:
         return None
-    while rows * width * item % 16 or out_rows * out_width * item % 32:  # whole packs, and whole sectors out
+    while (
+        rows * width * item % 16 or out_rows * out_width * item % 32
+    ):  # whole packs, and whole sectors out
         rows, out_rows = 2 * rows, 2 * out_rows
     bands, left_over = divmod(x.size // width, rows)
     packs, across = rows * width * item // 16, out_rows * out_width * item // 16
@@ -70,7 +74,9 @@ def _resize_planes(x: Tensor, y: Tensor, scale: float) -> Launch | None:
         return None
     planes, packs = y.size // plane, plane * y.dtype.itemsize // 16
     threads = ceil_div(planes, RESIZE_PLANES) * packs
-    return Launch("resize_planes", x, y, planes, packs, *x.shape[-2:], y.shape[-1], scale, threads=threads)
+    return Launch(
+        "resize_planes", x, y, planes, packs, *x.shape[-2:], y.shape[-1], scale, threads=threads
+    )
 
 
 def batch_tile(template: Tensor, y: Tensor) -> Launch | None:

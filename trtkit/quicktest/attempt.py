@@ -32,7 +32,12 @@ def attempt(
     options: Mapping[str, str] | None = None,
     environment: Mapping[str, str] | None = None,
 ) -> Attempt:
-    request = {"model": str(model), "provider": provider, "options": dict(options or {}), "inputs": inputs}
+    request = {
+        "model": str(model),
+        "provider": provider,
+        "options": dict(options or {}),
+        "inputs": inputs,
+    }
     with tempfile.TemporaryDirectory(prefix="trtkit-", ignore_cleanup_errors=True) as folder:
         Path(folder, "request").write_bytes(pickle.dumps(request))
         # -P keeps this package's file names from hiding other modules.

@@ -38,15 +38,21 @@ class Device:
 
 def family(device_id: int, revision: int | None) -> str:
     if device_id == STRIX:
-        return {0x00: "STX", 0x10: "STX", 0x11: "STX", 0x20: "KRK", None: "STX/KRK"}.get(revision, "STX/KRK")
+        return {0x00: "STX", 0x10: "STX", 0x11: "STX", 0x20: "KRK", None: "STX/KRK"}.get(
+            revision, "STX/KRK"
+        )
     return "PHX/HPT" if device_id == PHOENIX else "unknown family"
 
 
 def find_on_linux() -> Device | None:
     for folder in sorted(SYSFS.glob("bus/pci/devices/*")):
-        vendor, device_id, revision = (read_number(folder / name) for name in ("vendor", "device", "revision"))
+        vendor, device_id, revision = (
+            read_number(folder / name) for name in ("vendor", "device", "revision")
+        )
         if vendor == AMD and device_id in NPU_IDS:
-            return Device(device_id, f"AMD NPU ({family(device_id, revision)})", linux_driver(folder))
+            return Device(
+                device_id, f"AMD NPU ({family(device_id, revision)})", linux_driver(folder)
+            )
     return None
 
 
@@ -59,18 +65,28 @@ def linux_driver(folder: Path) -> str | None:
         return None
     version = SYSFS / "module/amdxdna/version"
     # The driver that comes with the kernel has no version of its own.
-    return version.read_text().strip() if version.exists() else f"amdxdna of Linux {platform.release()}"
+    return (
+        version.read_text().strip()
+        if version.exists()
+        else f"amdxdna of Linux {platform.release()}"
+    )
 
 
 def find_on_windows() -> Device | None:
     command = ["powershell", "-NoProfile", "-NonInteractive", "-Command", WINDOWS_QUERY]
-    done = subprocess.run(command, capture_output=True, encoding="utf-8-sig", errors="replace", timeout=60)
+    done = subprocess.run(
+        command, capture_output=True, encoding="utf-8-sig", errors="replace", timeout=60
+    )
     if done.returncode:
         raise OSError(f"PowerShell failed: {done.stderr.strip():.200}")
     for entry in json.loads(done.stdout.strip() or "[]"):
-        found = re.match(r"PCI\\VEN_1022&DEV_(\w{4})(?:.*&REV_(\w{2}))?", entry["id"], re.IGNORECASE)
+        found = re.match(
+            r"PCI\\VEN_1022&DEV_(\w{4})(?:.*&REV_(\w{2}))?", entry["id"], re.IGNORECASE
+        )
         if found and (device_id := int(found[1], 16)) in NPU_IDS:
             revision = int(found[2], 16) if found[2] else None
             name = f"{entry['name'] or 'AMD NPU'} ({family(device_id, revision)})"
-            return Device(device_id, name, entry["version"] or None, (entry["date"] or "")[:10] or None)
+            return Device(
+                device_id, name, entry["version"] or None, (entry["date"] or "")[:10] or None
+            )
     return None

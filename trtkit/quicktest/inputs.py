@@ -20,7 +20,9 @@ def make_inputs(model: onnx.ModelProto, batch: int) -> dict[str, np.ndarray]:
     dtypes = [dtype_of(value) for value in inputs]
     shapes = choose_shapes(inputs, int(batch))
     if (total := sum(map(math.prod, shapes))) > MAX_VALUES:
-        raise InputError(f"The inputs would hold {total:,} values, over {MAX_VALUES:,}. Use a smaller batch.")
+        raise InputError(
+            f"The inputs would hold {total:,} values, over {MAX_VALUES:,}. Use a smaller batch."
+        )
 
     random, arrays = np.random.default_rng(0), {}
     for value, dtype, shape in zip(inputs, dtypes, shapes, strict=True):
@@ -33,11 +35,17 @@ def make_inputs(model: onnx.ModelProto, batch: int) -> dict[str, np.ndarray]:
 def dtype_of(value: onnx.ValueInfoProto) -> np.dtype:
     tensor, types = value.type.tensor_type, onnx.TensorProto
     if not tensor.HasField("shape"):
-        raise InputError(f"Input {value.name!r} is not a tensor of known rank. Export it with a shape.")
+        raise InputError(
+            f"Input {value.name!r} is not a tensor of known rank. Export it with a shape."
+        )
     # The types numbered after UINT64 are complex, or narrow ones that NumPy lacks.
     if not types.FLOAT <= tensor.elem_type <= types.UINT64:
-        name = {number: name for name, number in types.DataType.items()}.get(tensor.elem_type, "unknown")
-        raise InputError(f"Cannot make {name.lower()} values for input {value.name!r}. Export it as float32.")
+        name = {number: name for name, number in types.DataType.items()}.get(
+            tensor.elem_type, "unknown"
+        )
+        raise InputError(
+            f"Cannot make {name.lower()} values for input {value.name!r}. Export it as float32."
+        )
     return onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
 
 
@@ -45,12 +53,19 @@ def choose_shapes(inputs: list[onnx.ValueInfoProto], batch: int) -> list[tuple[i
     """The batch is any dimension named so; in an input that has none, a dynamic first dimension."""
     all_dims = [list(value.type.tensor_type.shape.dim) for value in inputs]
     # A name means the same size everywhere. A dimension without one is known by its place.
-    all_keys = [[dim.dim_param or (i, axis) for axis, dim in enumerate(dims)] for i, dims in enumerate(all_dims)]
+    all_keys = [
+        [dim.dim_param or (i, axis) for axis, dim in enumerate(dims)]
+        for i, dims in enumerate(all_dims)
+    ]
     batch_keys: set[object] = set()
     for dims, keys in zip(all_dims, all_keys, strict=True):
         named = [dim.dim_param for dim in dims if "batch" in dim.dim_param.lower()]
         batch_keys.update(named or (keys[:1] if dims and dims[0].dim_value < 1 else []))
-    if not batch_keys and batch != 1 and not any(dims and dims[0].dim_value == batch for dims in all_dims):
+    if (
+        not batch_keys
+        and batch != 1
+        and not any(dims and dims[0].dim_value == batch for dims in all_dims)
+    ):
         raise InputError(
             f"The model has no dynamic batch dimension, so it cannot take a batch of {batch}. "
             "Leave the batch size out, or export the model with a dynamic one."
@@ -64,10 +79,14 @@ def choose_shapes(inputs: list[onnx.ValueInfoProto], batch: int) -> list[tuple[i
     ]
 
 
-def random_values(random: np.random.Generator, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+def random_values(
+    random: np.random.Generator, dtype: np.dtype, shape: tuple[int, ...]
+) -> np.ndarray:
     if dtype.kind == "f":  # not negative, so that logarithms and roots stay numbers
         return random.random(shape, np.float32).astype(dtype, copy=False)
     if dtype.kind in "iu" and dtype.itemsize == 1:  # pixels or quantized values
-        return random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+        return random.integers(
+            np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True
+        )
     bits = random.integers(0, 2, shape, np.uint8)  # wider integers are often indices or masks
     return bits.astype(str).astype(object) if dtype.kind == "O" else bits.astype(dtype)

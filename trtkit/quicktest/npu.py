@@ -94,13 +94,25 @@ def judge(device: Device | None, release: str | None, system: str) -> tuple[NpuS
     if device is None:
         return NpuStatus.NPU_UNRECOGNIZED, "If this is a Ryzen AI PC, enable the NPU in its BIOS."
     if device.id not in (PHOENIX, STRIX):
-        return NpuStatus.NPU_UNRECOGNIZED, "The kit knows no options for this NPU. Use AMD's own quicktest."
+        return (
+            NpuStatus.NPU_UNRECOGNIZED,
+            "The kit knows no options for this NPU. Use AMD's own quicktest.",
+        )
     if system != "Windows" and device.id == PHOENIX:
-        return NpuStatus.NPU_UNRECOGNIZED, "Ryzen AI on Linux supports only STX and KRK. Use Windows."
+        return (
+            NpuStatus.NPU_UNRECOGNIZED,
+            "Ryzen AI on Linux supports only STX and KRK. Use Windows.",
+        )
     if system != "Windows" and device.driver_version is None:
-        return NpuStatus.DRIVER_TOO_OLD, "No amdxdna driver is bound to the NPU. Install AMD's XRT packages."
+        return (
+            NpuStatus.DRIVER_TOO_OLD,
+            "No amdxdna driver is bound to the NPU. Install AMD's XRT packages.",
+        )
     if release is None:
-        return NpuStatus.UNKNOWN, "Install AMD's Ryzen AI Software and activate its Python environment."
+        return (
+            NpuStatus.UNKNOWN,
+            "Install AMD's Ryzen AI Software and activate its Python environment.",
+        )
     if numbers(release) < min(DRIVERS):
         return NpuStatus.PROVIDER_TOO_OLD, "Install Ryzen AI Software 1.2 or later."
     if system != "Windows":
@@ -112,7 +124,10 @@ def judge_windows_driver(device: Device, release: str) -> tuple[NpuStatus, str]:
     row = max(known for known in DRIVERS if known <= numbers(release))
     oldest, cutoff = DRIVERS[row]
     if not device.driver_version or not re.fullmatch(r"\d+(\.\d+){3}", device.driver_version):
-        return NpuStatus.UNKNOWN, f"Cannot read the driver's version. Install NPU driver {oldest} or later."
+        return (
+            NpuStatus.UNKNOWN,
+            f"Cannot read the driver's version. Install NPU driver {oldest} or later.",
+        )
     if numbers(device.driver_version) < numbers(oldest):
         return NpuStatus.DRIVER_TOO_OLD, f"Install NPU driver {oldest} or later."
     if row[:2] != numbers(release)[:2]:
@@ -121,7 +136,10 @@ def judge_windows_driver(device: Device, release: str) -> tuple[NpuStatus, str]:
             "This release is newer than the kit's table. See AMD's notes for its driver.",
         )
     if device.driver_date is None:
-        return NpuStatus.UNKNOWN, f"Cannot read the driver's date. Check that it is not after {cutoff}."
+        return (
+            NpuStatus.UNKNOWN,
+            f"Cannot read the driver's date. Check that it is not after {cutoff}.",
+        )
     if device.driver_date > cutoff:
         return (
             NpuStatus.PROVIDER_TOO_OLD,

@@ -51,8 +51,12 @@ def run(model: ModelLike | None = None, provider: str | None = None, batch: int 
         npu = check_npu()
         results = [Result(CPU, Outcome.PASSED, "Ran the model; its outputs are the reference.")]
         absent = Outcome.SKIPPED if provider is None else Outcome.UNAVAILABLE
-        results += [try_provider(each, path, inputs, cpu.outputs, npu, absent) for each in providers]
-    return Report(name, onnxruntime.__version__, describe(inputs), describe(cpu.outputs), tuple(results), npu)
+        results += [
+            try_provider(each, path, inputs, cpu.outputs, npu, absent) for each in providers
+        ]
+    return Report(
+        name, onnxruntime.__version__, describe(inputs), describe(cpu.outputs), tuple(results), npu
+    )
 
 
 def describe(arrays: Arrays) -> tuple[Tensor, ...]:
@@ -68,7 +72,9 @@ def choose_providers(asked: str | None) -> list[str]:
     if asked is None:
         return [VITIS, *(name for name in installed if name not in (CPU, AZURE, VITIS))]
     if not isinstance(asked, str) or not asked.strip():
-        raise InputError(f"The provider is {asked!r:.60}. Give a name such as {VITIS}, or leave it out.")
+        raise InputError(
+            f"The provider is {asked!r:.60}. Give a name such as {VITIS}, or leave it out."
+        )
     known = {name.lower(): name for name in [VITIS, *onnxruntime.get_all_providers(), *installed]}
     name = known.get(asked.lower()) or known.get(f"{asked.lower()}executionprovider", asked)
     return [] if name == CPU else [name]
@@ -80,8 +86,14 @@ def try_provider(
     """`absent` is the outcome for a provider that this machine lacks."""
     installed = onnxruntime.get_available_providers()
     if provider not in installed:
-        fix = "AMD's Ryzen AI Software" if provider == VITIS else "a build of ONNX Runtime that has it"
-        return Result(provider, absent, f"Not installed (found {', '.join(installed)}). It needs {fix}.")
+        fix = (
+            "AMD's Ryzen AI Software"
+            if provider == VITIS
+            else "a build of ONNX Runtime that has it"
+        )
+        return Result(
+            provider, absent, f"Not installed (found {', '.join(installed)}). It needs {fix}."
+        )
     if provider == VITIS:
         if npu.status not in (NpuStatus.OK, NpuStatus.UNKNOWN):
             outcome = absent if npu.status is NpuStatus.NPU_UNRECOGNIZED else Outcome.FAILED
@@ -89,7 +101,9 @@ def try_provider(
         return judge(provider, attempt_on_npu(model, inputs, npu), expected)
     tried = attempt(model, provider, inputs)
     if tried.error and not starts(provider):
-        return Result(provider, absent, f"Does not start; check its device and libraries. {tried.error}")
+        return Result(
+            provider, absent, f"Does not start; check its device and libraries. {tried.error}"
+        )
     return judge(provider, tried, expected)
 
 
@@ -99,7 +113,9 @@ def attempt_on_npu(model: Path, inputs: Arrays, npu: NpuCheck) -> Attempt:
         options, environment = vitis.settings(npu, key)
     except BackendError as error:
         return Attempt(str(error))
-    with FileLock(cache_folder("vitisai") / f"{key}.lock"):  # or one process reads what another half wrote
+    with FileLock(
+        cache_folder("vitisai") / f"{key}.lock"
+    ):  # or one process reads what another half wrote
         return attempt(model, VITIS, inputs, options, environment)
 
 
@@ -121,11 +137,20 @@ def judge(provider: str, tried: Attempt, expected: Arrays) -> Result:
     for name in expected.keys() & tried.outputs.keys():
         differences[name] = difference(tried.outputs[name], expected[name])
     worst = max(differences.values(), default=0.0)
-    nodes, total = (tried.nodes.get(provider, 0), sum(tried.nodes.values())) if tried.nodes else (None, None)
-    took = f"Took {nodes} of {total} nodes" if tried.nodes else "ONNX Runtime did not say where the nodes ran"
+    nodes, total = (
+        (tried.nodes.get(provider, 0), sum(tried.nodes.values())) if tried.nodes else (None, None)
+    )
+    took = (
+        f"Took {nodes} of {total} nodes"
+        if tried.nodes
+        else "ONNX Runtime did not say where the nodes ran"
+    )
 
     if nodes == 0:
-        outcome, verdict = Outcome.FAILED, "the CPU did all the work. Check the operators and types it takes"
+        outcome, verdict = (
+            Outcome.FAILED,
+            "the CPU did all the work. Check the operators and types it takes",
+        )
     elif worst > TOLERANCE:
         wrong = max(differences, key=differences.__getitem__)
         how = f"by {worst:.2%}" if math.isfinite(worst) else "in shape, type, NaNs or exact values"
@@ -133,4 +158,6 @@ def judge(provider: str, tried: Attempt, expected: Arrays) -> Result:
     else:
         outcome = Outcome.PASSED if nodes else Outcome.UNVERIFIED
         verdict = f"the outputs differ from the CPU's by at most {worst:.2%}"
-    return Result(provider, outcome, f"{took}; {verdict}.", nodes, total, worst if worst < math.inf else None)
+    return Result(
+        provider, outcome, f"{took}; {verdict}.", nodes, total, worst if worst < math.inf else None
+    )

@@ -18,7 +18,9 @@ def settings(npu: NpuCheck, key: str) -> tuple[dict[str, str], dict[str, str]]:
     """The provider's options, and the environment of the process that will load it."""
     release = numbers(npu.release) if npu.release else max(DRIVERS)
     phoenix = npu.device is not None and npu.device.id == PHOENIX
-    environment = {name: value for name, value in os.environ.items() if name not in FIRMWARE_VARIABLES}
+    environment = {
+        name: value for name, value in os.environ.items() if name not in FIRMWARE_VARIABLES
+    }
 
     names = ("cache_dir", "cache_key") if release >= (1, 4) else ("cacheDir", "cacheKey")
     options = dict(zip(names, (str(cache_folder("vitisai")), key), strict=True))
@@ -37,7 +39,9 @@ def settings(npu: NpuCheck, key: str) -> tuple[dict[str, str], dict[str, str]]:
     if release < (1, 4):  # these releases choose their firmware through the environment
         options["config_file"] = installed_file("vaip_config.json")
         environment["XLNX_VART_FIRMWARE"] = options["xclbin"]
-        environment["XLNX_TARGET_NAME"] = "AMD_AIE2_Nx4_Overlay" if phoenix else "AMD_AIE2P_Nx4_Overlay"
+        environment["XLNX_TARGET_NAME"] = (
+            "AMD_AIE2_Nx4_Overlay" if phoenix else "AMD_AIE2P_Nx4_Overlay"
+        )
     return options, environment
 
 

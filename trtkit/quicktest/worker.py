@@ -13,7 +13,9 @@ import onnxruntime
 CPU = "CPUExecutionProvider"
 
 
-def run_session(model: str, provider: str, options: dict[str, str], inputs: dict[str, Any]) -> dict[str, Any]:
+def run_session(
+    model: str, provider: str, options: dict[str, str], inputs: dict[str, Any]
+) -> dict[str, Any]:
     settings = onnxruntime.SessionOptions()
     settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     settings.enable_profiling = True
@@ -58,7 +60,11 @@ def profiled_nodes(session: Any) -> Counter[str]:
         events = json.loads(Path(session.end_profiling()).read_bytes())
     except (OSError, ValueError):
         return Counter()
-    ran = {event["name"]: event["args"]["provider"] for event in events if event.get("args", {}).get("provider")}
+    ran = {
+        event["name"]: event["args"]["provider"]
+        for event in events
+        if event.get("args", {}).get("provider")
+    }
     return Counter(ran.values())
 
 

@@ -11,7 +11,11 @@ if TYPE_CHECKING:
     from trtkit.teach.plugin_explorer import PluginExplorer
 
 __all__ = ["DigitExplorer", "PluginExplorer", "exercise", "load_ipython_extension"]
-_HOMES = {"DigitExplorer": "digit_explorer", "PluginExplorer": "plugin_explorer", "exercise": "exercises"}
+_HOMES = {
+    "DigitExplorer": "digit_explorer",
+    "PluginExplorer": "plugin_explorer",
+    "exercise": "exercises",
+}
 
 
 def __getattr__(name: str) -> Any:

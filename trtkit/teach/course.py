@@ -21,8 +21,12 @@ def copy_course(folder: Path) -> tuple[list[Path], list[Path]]:
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise InputError(f"Cannot make {target.parent}: {error.strerror}. Choose a writable folder.") from None
-        with replacing(target) as file:  # not shutil.copy, which would keep a read-only install's permissions
+            raise InputError(
+                f"Cannot make {target.parent}: {error.strerror}. Choose a writable folder."
+            ) from None
+        with replacing(
+            target
+        ) as file:  # not shutil.copy, which would keep a read-only install's permissions
             file.write(source.read_bytes())
         copied.append(target)
     return copied, kept

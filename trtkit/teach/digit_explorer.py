@@ -33,27 +33,47 @@ class DigitExplorer(widgets.VBox):
     def __init__(self, digit: int = 7, backend: str = "auto") -> None:
         first, (self._images, self._labels) = mnist.sample_digit(digit), mnist.test_set()
         # Staged, because a single plan keeps its feature maps to itself.
-        self._engines = {name: build(mnist.model(name), BATCHES, backend, staged=True) for name in mnist.PRECISIONS}
+        self._engines = {
+            name: build(mnist.model(name), BATCHES, backend, staged=True)
+            for name in mnist.PRECISIONS
+        }
         for engine in self._engines.values():  # now, so that no click waits for buffers
             for profile in range(len(BATCHES)):
                 mnist.classify(engine, first, profile)
-        self._view, self._lock = DigitView(), threading.RLock()  # callbacks may come on another thread
-        self._source: tuple[str, Callable[[], np.ndarray] | None] = (f"sample {digit}", lambda: first)
+        self._view, self._lock = (
+            DigitView(),
+            threading.RLock(),
+        )  # callbacks may come on another thread
+        self._source: tuple[str, Callable[[], np.ndarray] | None] = (
+            f"sample {digit}",
+            lambda: first,
+        )
         self.probabilities: np.ndarray | None = None
 
         narrow = {"width": "198px"}
-        self.buttons = [widgets.Button(description=str(n), layout={"width": "36px", "padding": "0"}) for n in range(10)]
+        self.buttons = [
+            widgets.Button(description=str(n), layout={"width": "36px", "padding": "0"})
+            for n in range(10)
+        ]
         self.index = widgets.BoundedIntText(
             0, min=0, max=len(self._images) - 1, description="Test image", layout=narrow
         )
-        self.pad, self.clear = DrawingPad(), widgets.Button(description="Clear the pad", layout=narrow)
+        self.pad, self.clear = (
+            DrawingPad(),
+            widgets.Button(description="Clear the pad", layout=narrow),
+        )
         self.upload = widgets.FileUpload(description="Upload", layout=narrow)
-        self.precision = widgets.Dropdown(options=mnist.PRECISIONS, description="Precision", layout=narrow)
+        self.precision = widgets.Dropdown(
+            options=mnist.PRECISIONS, description="Precision", layout=narrow
+        )
         profiles = [(f"{n}: batch {batch}", n) for n, batch in enumerate(BATCHES)]
         self.profile = widgets.Dropdown(options=profiles, description="Profile", layout=narrow)
         self.status = widgets.HTML(layout={"min_height": "60px"}).add_class("trtkit-status")
         self.picture = widgets.Image(
-            format="png", width=720, height=504, layout={"object_fit": "contain", "object_position": "top"}
+            format="png",
+            width=720,
+            height=504,
+            layout={"object_fit": "contain", "object_position": "top"},
         )
 
         for button in self.buttons:
@@ -87,7 +107,9 @@ class DigitExplorer(widgets.VBox):
         return "DigitExplorer (run this cell to use it)"
 
     def _on_sample(self, button: Any) -> None:
-        self._show(f"sample {button.description}", lambda: mnist.sample_digit(int(button.description)))
+        self._show(
+            f"sample {button.description}", lambda: mnist.sample_digit(int(button.description))
+        )
 
     def _on_test_image(self, change: Any) -> None:
         self._show(
@@ -97,7 +119,10 @@ class DigitExplorer(widgets.VBox):
 
     def _on_drawing(self, change: Any) -> None:
         if change.new:
-            self._show("your drawing", lambda: mnist.read_digit(base64.b64decode(change.new), name="The drawing"))
+            self._show(
+                "your drawing",
+                lambda: mnist.read_digit(base64.b64decode(change.new), name="The drawing"),
+            )
         else:
             self._show("", None)
 
@@ -113,14 +138,19 @@ class DigitExplorer(widgets.VBox):
             if read:
                 try:
                     image = read()
-                    self._source = (name, lambda: image)  # a change of precision need not decode it again
+                    self._source = (
+                        name,
+                        lambda: image,
+                    )  # a change of precision need not decode it again
                     headline, detail, png = self._classify(name, image)
                 except TrtkitError as error:
                     headline, detail = "Error", str(error)
             self._summary = f"{headline}  {detail}"
             self.picture.value = png or self._view.blank()
             # Escaped and inside <code>, so that a file's name is neither markup nor mathematics.
-            self.status.value = f'<b style="font-size:1.3em">{headline}</b><br><code>{html.escape(detail)}</code>'
+            self.status.value = (
+                f'<b style="font-size:1.3em">{headline}</b><br><code>{html.escape(detail)}</code>'
+            )
 
     def _classify(self, name: str, image: np.ndarray) -> tuple[str, str, bytes]:
         engine, profile = self._engines[self.precision.value], self.profile.value

@@ -22,9 +22,15 @@ class DigitView:
         self.canvas = FigureCanvasAgg(self.figure)
         top, bottom = self.figure.subfigures(2, 1, height_ratios=[1, 1.45], squeeze=False).flat
         left, right = top.subplots(1, 2, width_ratios=[1, 2.2])
-        self.images = [draw_grid(left, np.zeros((28, 28)), "what the network receives", cmap="gray", vmin=0, vmax=1)]
+        self.images = [
+            draw_grid(
+                left, np.zeros((28, 28)), "what the network receives", cmap="gray", vmin=0, vmax=1
+            )
+        ]
         self.bars = draw_probabilities(right, np.zeros(10))
-        for axes, (title, (channels, side)) in zip(bottom.subplots(2, 2).flat, MAPS.items(), strict=True):
+        for axes, (title, (channels, side)) in zip(
+            bottom.subplots(2, 2).flat, MAPS.items(), strict=True
+        ):
             self.images.append(
                 axes.imshow(
                     _mosaic(np.zeros((channels, side, side))),
@@ -35,8 +41,12 @@ class DigitView:
                 )
             )
             axes.set_title(f"{title}: {channels} maps of {side}x{side}", fontsize=10)
-            axes.set(xticks=np.arange(8) * (side + 1) + (side - 1) / 2, xticklabels=range(8), yticks=[])
-            axes.set_xlabel("channel" if channels == 8 else "channel (second row: 8 to 15)", fontsize=9)
+            axes.set(
+                xticks=np.arange(8) * (side + 1) + (side - 1) / 2, xticklabels=range(8), yticks=[]
+            )
+            axes.set_xlabel(
+                "channel" if channels == 8 else "channel (second row: 8 to 15)", fontsize=9
+            )
             axes.set_frame_on(False)
         for artist in [*self.images, *self.bars]:
             artist.set_animated(True)
@@ -52,15 +62,23 @@ class DigitView:
             bar.set_height(probability)
             self.figure.draw_artist(bar)
         file = io.BytesIO()
-        Image.fromarray(np.asarray(self.canvas.buffer_rgba())).convert("RGB").save(file, "png", compress_level=1)
+        Image.fromarray(np.asarray(self.canvas.buffer_rgba())).convert("RGB").save(
+            file, "png", compress_level=1
+        )
         return file.getvalue()
 
     def blank(self) -> bytes:
-        return self.png(np.zeros((28, 28)), np.zeros(10), [np.zeros((n, side, side)) for n, side in MAPS.values()])
+        return self.png(
+            np.zeros((28, 28)),
+            np.zeros(10),
+            [np.zeros((n, side, side)) for n, side in MAPS.values()],
+        )
 
 
 def _mosaic(maps: np.ndarray) -> np.ndarray:
     """Eight to a row, scaled to their largest value, with a gap between them."""
     scaled = maps.astype(np.float32) / max(float(maps.max()), 1e-6)
     padded = np.pad(scaled, [(0, 0), (0, 1), (0, 1)], constant_values=np.nan)
-    return np.vstack([np.hstack(list(padded[row : row + 8])) for row in range(0, len(maps), 8)])[:-1, :-1]
+    return np.vstack([np.hstack(list(padded[row : row + 8])) for row in range(0, len(maps), 8)])[
+        :-1, :-1
+    ]

@@ -28,17 +28,25 @@ def exercise(name: str, answer: Any) -> Verdict:
             return _plugin(task, answer)
         return _function(name, task, answer)
     except NotImplementedError:
-        return Verdict("To do", f"Exercise {name}: replace the TODO above with your code, then run both cells.")
+        return Verdict(
+            "To do", f"Exercise {name}: replace the TODO above with your code, then run both cells."
+        )
     except TrtkitError as error:
         return not_yet("the kit refused your answer", str(error))
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
-        return not_yet(f"your code raised {type(error).__name__}", f"{error}\n  in {frame.name}: {frame.line}")
+        return not_yet(
+            f"your code raised {type(error).__name__}", f"{error}\n  in {frame.name}: {frame.line}"
+        )
 
 
 def _checked(plugin: Plugin, shapes: list[Any]) -> Verdict:
     verdict = check(plugin, shapes)
-    untouched = verdict.mistake == diagnosis.UNWRITTEN and verdict.arrays and np.isnan(verdict.arrays[1]).all()
+    untouched = (
+        verdict.mistake == diagnosis.UNWRITTEN
+        and verdict.arrays
+        and np.isnan(verdict.arrays[1]).all()
+    )
     if untouched and "TODO" in plugin.source.text:
         raise NotImplementedError
     return verdict
@@ -61,23 +69,32 @@ def _kernel(name: str, task: KernelTask, source: Source) -> Verdict:
 
 
 def _plugin(task: PluginTask, answer: type[Plugin]) -> Verdict:
-    if task.fields and not any(hasattr(answer, name) or name in answer.fields for name in task.fields):
+    if task.fields and not any(
+        hasattr(answer, name) or name in answer.fields for name in task.fields
+    ):
         raise NotImplementedError
     for name, value in task.fields.items():
         if name not in answer.fields:
             fix = f"Only annotated attributes are fields: write `{name}: {type(value).__name__}`."
-            return not_yet("a field not serialized", f"{answer.__name__} has no field `{name}`. {fix}")
+            return not_yet(
+                "a field not serialized", f"{answer.__name__} has no field `{name}`. {fix}"
+            )
     plugin = answer(**task.fields)
     stored = {name: getattr(plugin, name) for name in task.fields}
     if stored != task.fields:
         return not_yet("a field of the wrong type", f"{task.fields} became {stored}.")
     x = np.random.default_rng(0).uniform(-5, 5, task.shapes[0]).astype(np.float32)
     if not diagnosis.close(task.reference(x), np.asarray(plugin.reference(x), np.float32)):
-        return not_yet("a wrong reference", "Your `reference` does not compute what the exercise asks for.")
+        return not_yet(
+            "a wrong reference", "Your `reference` does not compute what the exercise asks for."
+        )
     for shape in task.must_refuse:
         with suppress(InputError):
             given = plugin.infer_shapes([shape])[0]
-            return not_yet("a shape rule that accepts too much", f"It turns {shape} into {given}. Raise ValueError.")
+            return not_yet(
+                "a shape rule that accepts too much",
+                f"It turns {shape} into {given}. Raise ValueError.",
+            )
     return _checked(plugin, task.shapes)
 
 
@@ -86,10 +103,13 @@ def _function(name: str, task: FunctionTask, answer: Any) -> Verdict:
         with np.errstate(all="ignore"):
             expected, actual = task.reference(*arguments), answer(*copy.deepcopy(arguments))
         given = ", ".join(
-            f"<{x.nbytes} bytes>" if isinstance(x, np.ndarray) and x.size > 10 else repr(x) for x in arguments
+            f"<{x.nbytes} bytes>" if isinstance(x, np.ndarray) and x.size > 10 else repr(x)
+            for x in arguments
         )
         if name.endswith("_shape") and isinstance(actual, tuple | list):
-            if tuple(actual) != expected or not all(isinstance(size, int | np.integer) for size in actual):
+            if tuple(actual) != expected or not all(
+                isinstance(size, int | np.integer) for size in actual
+            ):
                 return diagnosis.wrong_shape(expected, tuple(actual), given)
         elif not _same(expected, actual):
             overflowed = isinstance(actual, np.ndarray) and not np.isfinite(actual).all()
@@ -100,7 +120,10 @@ def _function(name: str, task: FunctionTask, answer: Any) -> Verdict:
                 if actual is None and expected is not False
                 else "a wrong result"
             )
-            return not_yet(mistake, f"{name}({given}) gave {actual}, not {np.asarray(expected, object).tolist()}.")
+            return not_yet(
+                mistake,
+                f"{name}({given}) gave {actual}, not {np.asarray(expected, object).tolist()}.",
+            )
     return Verdict("Passed", f"Your {name} is right in all {len(task.arguments)} cases.")
 
 
@@ -111,4 +134,8 @@ def _same(expected: Any, actual: Any) -> bool:
             and len(actual) == len(expected)
             and all(map(_same, expected, actual))
         )
-    return actual is not None and np.shape(actual) == np.shape(expected) and np.allclose(actual, expected, 1e-4, 1e-6)
+    return (
+        actual is not None
+        and np.shape(actual) == np.shape(expected)
+        and np.allclose(actual, expected, 1e-4, 1e-6)
+    )

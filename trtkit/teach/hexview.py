@@ -30,12 +30,17 @@ class HexView:
             offset += len(span.data)
 
     def __repr__(self) -> str:
-        return "\n".join(f"{offset:>7}  {data:<{3 * WIDEST + 3}} {label}" for offset, data, _, label in self._rows())
+        return "\n".join(
+            f"{offset:>7}  {data:<{3 * WIDEST + 3}} {label}"
+            for offset, data, _, label in self._rows()
+        )
 
     def _repr_html_(self) -> str:
         lines = []
         for row in self._rows():
             weight = "bold" if row[-1].endswith(("values", "meaning")) else "normal"
             cell = f'<td style="text-align:left;padding:1px 10px;font-family:monospace;font-weight:{weight}">'
-            lines.append("<tr>" + "".join(f"{cell}{html.escape(text)}</td>" for text in row) + "</tr>")
+            lines.append(
+                "<tr>" + "".join(f"{cell}{html.escape(text)}</td>" for text in row) + "</tr>"
+            )
         return f'<table class="mathjax_ignore tex2jax_ignore">{"".join(lines)}</table>'

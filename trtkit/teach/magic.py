@@ -16,7 +16,10 @@ def load_ipython_extension(shell: Any) -> None:
         shell.user_ns[name] = source = kernel.Source("\n" + cell, f"the cell `{name}`")
         try:
             module = kernel.compile(source)
-        except (CompileError, BackendError) as error:  # shown, and not raised, so that Run All goes on
+        except (
+            CompileError,
+            BackendError,
+        ) as error:  # shown, and not raised, so that Run All goes on
             print(error, file=sys.stderr)
         else:
             print(f"{name} holds {', '.join(module.parameters)}, compiled for {module.ran_on}")

@@ -56,7 +56,9 @@ def picture(figure: Figure, description: str) -> Picture:
 def draw_grid(axes: Any, values: np.ndarray, title: str, **colours: Any) -> Any:
     """A heat map, with the numbers written in where they fit."""
     aspect = "auto" if max(values.shape) > 10 * min(values.shape) else "equal"
-    image = axes.imshow(values, aspect=aspect, **{"cmap": "cividis", "interpolation": "nearest", **colours})
+    image = axes.imshow(
+        values, aspect=aspect, **{"cmap": "cividis", "interpolation": "nearest", **colours}
+    )
     axes.set(xlabel="column", ylabel="row")
     axes.set_title(title, fontsize=10, parse_math=False)
     for axis in (axes.xaxis, axes.yaxis):
@@ -66,16 +68,25 @@ def draw_grid(axes: Any, values: np.ndarray, title: str, **colours: Any) -> Any:
             *colour, opacity = image.cmap(image.norm(value))
             ink = "white" if opacity and np.dot(colour, [0.3, 0.6, 0.1]) < 0.5 else "black"
             size = 9 if max(values.shape) <= 6 else 7
-            axes.text(column, row, f"{value:.3g}", ha="center", va="center", color=ink, fontsize=size)
+            axes.text(
+                column, row, f"{value:.3g}", ha="center", va="center", color=ink, fontsize=size
+            )
     return image
 
 
 def grids(named: dict[str, np.ndarray], *, same_scale: bool = True) -> Picture:
     """2-D arrays side by side."""
-    planes = {name: np.atleast_2d(np.squeeze(values)).astype(float) for name, values in named.items()}
-    limits = {"vmin": min(map(np.nanmin, planes.values())), "vmax": max(map(np.nanmax, planes.values()))}
+    planes = {
+        name: np.atleast_2d(np.squeeze(values)).astype(float) for name, values in named.items()
+    }
+    limits = {
+        "vmin": min(map(np.nanmin, planes.values())),
+        "vmax": max(map(np.nanmax, planes.values())),
+    }
     figure = new_figure(min(10.5, 3.4 * len(planes)), 3)
-    for axes, (name, values) in zip(figure.subplots(1, len(planes), squeeze=False)[0], planes.items(), strict=True):
+    for axes, (name, values) in zip(
+        figure.subplots(1, len(planes), squeeze=False)[0], planes.items(), strict=True
+    ):
         image = draw_grid(axes, values, name, **(limits if same_scale else {}))
         if max(values.shape) > 10:
             figure.colorbar(image, shrink=0.7)
@@ -89,7 +100,10 @@ def comparison(expected: np.ndarray, actual: np.ndarray) -> Picture:
     with np.errstate(invalid="ignore"):
         difference = actual - expected
     plane = int(np.nan_to_num(np.abs(difference), nan=1e9, posinf=1e9).sum(axis=(1, 2)).argmax())
-    reach, gap = (max(1e-3, np.abs(x[np.isfinite(x)]).max(initial=0)) for x in (expected[plane], difference[plane]))
+    reach, gap = (
+        max(1e-3, np.abs(x[np.isfinite(x)]).max(initial=0))
+        for x in (expected[plane], difference[plane])
+    )
     figure = new_figure(9, 2.7)
     left, middle, right = figure.subplots(1, 3)
     draw_grid(
@@ -115,12 +129,16 @@ def prediction(image: np.ndarray, probabilities: np.ndarray, ran_on: str) -> Pic
     draw_grid(left, np.reshape(image, (28, 28)), "input", cmap="gray")
     draw_probabilities(right, probabilities)
     figure.suptitle(f"Read as {np.argmax(probabilities)} on {ran_on}", fontsize=10)
-    return picture(figure, f"A digit, read as {np.argmax(probabilities)}, and its ten probabilities")
+    return picture(
+        figure, f"A digit, read as {np.argmax(probabilities)}, and its ten probabilities"
+    )
 
 
 def digits(images: np.ndarray, titles: Sequence[str], ran_on: str) -> Picture:
     figure = new_figure(1.15 * len(images), 1.8)
-    for axes, image, title in zip(figure.subplots(1, len(images), squeeze=False)[0], images, titles, strict=True):
+    for axes, image, title in zip(
+        figure.subplots(1, len(images), squeeze=False)[0], images, titles, strict=True
+    ):
         axes.imshow(np.reshape(image, (28, 28)), cmap="gray")
         axes.set_title(title, fontsize=9, parse_math=False)
         axes.axis("off")
@@ -161,13 +179,25 @@ def timeline(events: Sequence[Event]) -> Picture:
     lanes = ["create", "shapes", "serialize", "load", "launch"]
     figure = new_figure(9, 2.8)
     axes = figure.subplots()
-    axes.plot(range(len(events)), [lanes.index(event.step) for event in events], color=GREY, lw=0.8, zorder=0)
+    axes.plot(
+        range(len(events)),
+        [lanes.index(event.step) for event in events],
+        color=GREY,
+        lw=0.8,
+        zorder=0,
+    )
     callers = dict.fromkeys(event.caller for event in events)
-    for caller, colour, marker in zip(callers, (BLUE, ORANGE, GREEN, PINK, RED, SKY), "osD^vP", strict=False):
-        points = [(n, lanes.index(event.step)) for n, event in enumerate(events) if event.caller == caller]
+    for caller, colour, marker in zip(
+        callers, (BLUE, ORANGE, GREEN, PINK, RED, SKY), "osD^vP", strict=False
+    ):
+        points = [
+            (n, lanes.index(event.step)) for n, event in enumerate(events) if event.caller == caller
+        ]
         x, y = np.transpose(points)
         axes.scatter(x, y, color=colour, marker=marker, s=70, label=caller)
-    axes.set(xlabel="order of calls", ylabel="step", yticks=range(5), yticklabels=lanes, ylim=(4.5, -0.5))
+    axes.set(
+        xlabel="order of calls", ylabel="step", yticks=range(5), yticklabels=lanes, ylim=(4.5, -0.5)
+    )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(loc="outside right center", title="called by", frameon=False)
     return picture(figure, "The steps of a plugin's life, in order")
@@ -181,8 +211,14 @@ def bench_chart(report: dict[str, Any]) -> Picture:
     axes.axvline(1, color="black", lw=1)
     peers = ("copy", "torch", "torch.compile", "tensorrt", "onnxruntime")
     for peer, colour, marker in zip(peers, (GREY, ORANGE, RED, GREEN, BLUE), "sovD^", strict=True):
-        if points := [(row["peers"][peer] / row["us"], n) for n, row in enumerate(rows) if peer in row["peers"]]:
-            axes.scatter(*np.transpose(points), color=colour, marker=marker, label=peer, zorder=3, alpha=0.85)
+        if points := [
+            (row["peers"][peer] / row["us"], n)
+            for n, row in enumerate(rows)
+            if peer in row["peers"]
+        ]:
+            axes.scatter(
+                *np.transpose(points), color=colour, marker=marker, label=peer, zorder=3, alpha=0.85
+            )
     labels = [f"{row['case']} {row['dtype']} ({row['us']:,.0f} µs)" for row in rows]
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:.3g}x")
@@ -190,7 +226,12 @@ def bench_chart(report: dict[str, Any]) -> Picture:
         xlabel="peer's time / trtkit's time (right of the line: trtkit is faster)",
         ylabel="case (trtkit's time)",
     )
-    axes.set(yticks=range(len(rows)), yticklabels=labels, ylim=(len(rows) - 0.4, -0.6), title=report["device"])
+    axes.set(
+        yticks=range(len(rows)),
+        yticklabels=labels,
+        ylim=(len(rows) - 0.4, -0.6),
+        title=report["device"],
+    )
     axes.grid(color="#e5e5e5")
     if rows:
         figure.legend(loc="outside upper right", ncols=5, frameon=False)

@@ -34,8 +34,12 @@ class PluginExplorer(widgets.VBox):
     def __init__(self, plugin: Plugin | None = None, shape: tuple[int, int] = (6, 8)) -> None:
         self.plugin = plugin = MaxPool() if plugin is None else plugin
         if not isinstance(plugin, Plugin) or (plugin.num_inputs, plugin.num_outputs) != (1, 1):
-            raise InputError(f"The explorer needs a plugin with one input and one output, not {plugin!r}.")
-        self.input = np.random.default_rng(0).integers(-9, 50, (1, 1, *shape)).astype(plugin.dtypes[0])
+            raise InputError(
+                f"The explorer needs a plugin with one input and one output, not {plugin!r}."
+            )
+        self.input = (
+            np.random.default_rng(0).integers(-9, 50, (1, 1, *shape)).astype(plugin.dtypes[0])
+        )
         self.controls = {
             name: _controls(name, getattr(plugin, name))
             for name, field in plugin.fields.items()
@@ -49,14 +53,20 @@ class PluginExplorer(widgets.VBox):
 
     def _update(self, _: Any = None) -> None:
         values = {
-            name: tuple(control.value for control in row) if self.plugin.fields[name].is_tuple else row[0].value
+            name: tuple(control.value for control in row)
+            if self.plugin.fields[name].is_tuple
+            else row[0].value
             for name, row in self.controls.items()
         }
         try:
             self.plugin = dataclasses.replace(self.plugin, **values)  # type: ignore[type-var]
             y = self.plugin(self.input)
             text = f"{self.plugin} on {y.ran_on}"
-            self.grids.cells = {"input": _texts(self.input), "output": _texts(y), "behind": self._behind()}
+            self.grids.cells = {
+                "input": _texts(self.input),
+                "output": _texts(y),
+                "behind": self._behind(),
+            }
         except TrtkitError as error:
             text, self.grids.cells = str(error), {}
         self.status.value = f"<code>{html.escape(text)}</code>"
@@ -83,7 +93,9 @@ class PluginExplorer(widgets.VBox):
             [divmod(cell, x.shape[1]) for cell in self._behind()[row * y.shape[1] + column]],
             [(row, column)],
         )
-        for axes, values, title, cells in zip(figure.subplots(1, 2), (x, y), ("input", "output"), marked, strict=True):
+        for axes, values, title, cells in zip(
+            figure.subplots(1, 2), (x, y), ("input", "output"), marked, strict=True
+        ):
             draw_grid(axes, values, title, vmin=x.min(), vmax=x.max())
             for r, c in cells:
                 axes.add_patch(Rectangle((c - 0.5, r - 0.5), 1, 1, fill=False, color=RED, lw=3))

@@ -66,7 +66,8 @@ def _read_v2(data: bytes) -> tuple[float, Shape, Shape]:
 _RANDOM = np.random.default_rng(0)
 TASKS: dict[str, KernelTask | FunctionTask | PluginTask] = {
     "top_two": FunctionTask(
-        lambda p: tuple(np.argsort(-p)[:2]), [(softmax(row),) for row in _RANDOM.normal(size=(5, 10))]
+        lambda p: tuple(np.argsort(-p)[:2]),
+        [(softmax(row),) for row in _RANDOM.normal(size=(5, 10))],
     ),
     "relu": KernelTask(
         lambda x: np.maximum(x, 0),
@@ -79,12 +80,17 @@ TASKS: dict[str, KernelTask | FunctionTask | PluginTask] = {
         lambda x, border: (*x[:2], x[2] - 2 * border, x[3] - 2 * border),
         [((1, 1, 4, 4), 1), ((2, 3, 9, 6), 2), ((5, 1, 3, 7), 0)],
     ),
-    "clip_fields": PluginTask({"low": -1.5, "high": 2.25}, lambda x: np.clip(x, -1.5, 2.25), MATRICES),
+    "clip_fields": PluginTask(
+        {"low": -1.5, "high": 2.25}, lambda x: np.clip(x, -1.5, 2.25), MATRICES
+    ),
     "leaky_launch": PluginTask({"slope": 0.25}, lambda x: np.where(x > 0, x, x / 4), MATRICES),
     "affine_fields": PluginTask({"gain": 3.0, "offset": -2.0}, lambda x: 3 * x - 2, MATRICES),
     "read_v2": FunctionTask(
         _read_v2,
-        [(struct.pack("<f6i", *each),) for each in [(2, 3, 4, 5, 3, 8, 10), (1.5, 1, 2, 6, 1, 3, 9)]],
+        [
+            (struct.pack("<f6i", *each),)
+            for each in [(2, 3, 4, 5, 3, 8, 10), (1.5, 1, 2, 6, 1, 3, 9)]
+        ],
     ),
     "buffer_bytes": FunctionTask(
         lambda shape, dtype: np.empty(shape, dtype).nbytes,
@@ -92,7 +98,10 @@ TASKS: dict[str, KernelTask | FunctionTask | PluginTask] = {
     ),
     "softmax": FunctionTask(
         softmax,
-        [(np.array([[1, 2, 3], [0, 0, 0]], np.float32),), (np.array([[1000, 999], [-1000, -1001]], np.float32),)],
+        [
+            (np.array([[1, 2, 3], [0, 0, 0]], np.float32),),
+            (np.array([[1000, 999], [-1000, -1001]], np.float32),),
+        ],
     ),
     "quantize": KernelTask(
         lambda x: np.clip(np.rint(x / np.float32(0.07)), -128, 127).astype(np.int8),
@@ -100,7 +109,8 @@ TASKS: dict[str, KernelTask | FunctionTask | PluginTask] = {
         [(8,), (1000,)],
     ),
     "int8_scale": FunctionTask(
-        lambda x: np.abs(x).max() / 127, [(np.array([0, 2.54, 1], np.float32),), (np.array([[-12.7, 3]], np.float32),)]
+        lambda x: np.abs(x).max() / 127,
+        [(np.array([0, 2.54, 1], np.float32),), (np.array([[-12.7, 3]], np.float32),)],
     ),
     "row_mean": KernelTask(
         lambda x: x.mean(axis=1, dtype=np.float32).astype(x.dtype),
@@ -117,7 +127,9 @@ TASKS: dict[str, KernelTask | FunctionTask | PluginTask] = {
         ],
     ),
     "upsample": KernelTask(
-        lambda x: x.repeat(2, 0).repeat(2, 1), _per_pixel("upsample"), [(2, 2), (2, 3), (16, 16), (19, 9)]
+        lambda x: x.repeat(2, 0).repeat(2, 1),
+        _per_pixel("upsample"),
+        [(2, 2), (2, 3), (16, 16), (19, 9)],
     ),
     "bandwidth": FunctionTask(
         lambda x, y, microseconds: (x.nbytes + y.nbytes) / microseconds / 1000,
@@ -127,7 +139,9 @@ TASKS: dict[str, KernelTask | FunctionTask | PluginTask] = {
         ],
     ),
     "relu_pool": KernelTask(
-        lambda x: _pool(np.maximum(x, 0)), _per_pixel("relu_pool"), [(4, 4), (4, 6), (7, 7), (32, 32), (37, 70)]
+        lambda x: _pool(np.maximum(x, 0)),
+        _per_pixel("relu_pool"),
+        [(4, 4), (4, 6), (7, 7), (32, 32), (37, 70)],
     ),
     "trust": FunctionTask(
         lambda active, nodes, difference: bool(active and nodes and difference <= 0.02),
@@ -142,7 +156,11 @@ TASKS: dict[str, KernelTask | FunctionTask | PluginTask] = {
         ],
     ),
     "det_kernel": KernelTask(
-        np.linalg.det, lambda x, y: Launch("det", x, y, y.size, threads=y.size), [(4, 3, 3), (300, 3, 3)]
+        np.linalg.det,
+        lambda x, y: Launch("det", x, y, y.size, threads=y.size),
+        [(4, 3, 3), (300, 3, 3)],
     ),
-    "det_plugin": PluginTask({}, np.linalg.det, [(4, 3, 3), (2, 150, 3, 3)], must_refuse=((5, 2, 2), (5, 3, 4))),
+    "det_plugin": PluginTask(
+        {}, np.linalg.det, [(4, 3, 3), (2, 150, 3, 3)], must_refuse=((5, 2, 2), (5, 3, 4))
+    ),
 }

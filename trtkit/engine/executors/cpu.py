@@ -35,7 +35,9 @@ def run_session(session: Any, inputs: dict[str, np.ndarray]) -> list[np.ndarray]
         return session.run(None, inputs)
     except Exception as error:
         shapes = {name: array.shape for name, array in inputs.items()}
-        raise InputError(f"The model's layers fail on {shapes}: {error}\nCheck the profiles and the inputs.") from None
+        raise InputError(
+            f"The model's layers fail on {shapes}: {error}\nCheck the profiles and the inputs."
+        ) from None
 
 
 class CpuExecutor:
@@ -44,7 +46,9 @@ class CpuExecutor:
         self.steps: list[Any] = []
         for stage, inside in zip(program.stages, plugins, strict=True):
             if stage.layers is None:
-                self.steps.append(CpuRunner(inside[0], [program.dtypes[name] for name in stage.inputs]))
+                self.steps.append(
+                    CpuRunner(inside[0], [program.dtypes[name] for name in stage.inputs])
+                )
             else:
                 self.steps.append(partial(_run_layers, start_session(stage.layers), stage.inputs))
         emulated = all(step.module for step in self.steps if isinstance(step, CpuRunner))
@@ -54,16 +58,29 @@ class CpuExecutor:
     def prepare(self, profile: int) -> None:
         """Nothing to do: on the CPU, arrays are made as they are needed."""
 
-    def run(self, profile: int, inputs: Sequence[np.ndarray], wanted: Sequence[str]) -> list[np.ndarray]:
-        tensors = dict(zip(self.program.inputs, (as_array(x, x.dtype, "An input") for x in inputs), strict=True))
+    def run(
+        self, profile: int, inputs: Sequence[np.ndarray], wanted: Sequence[str]
+    ) -> list[np.ndarray]:
+        tensors = dict(
+            zip(
+                self.program.inputs, (as_array(x, x.dtype, "An input") for x in inputs), strict=True
+            )
+        )
         with called_by(CALLER):
             for stage, step in zip(self.program.stages, self.steps, strict=True):
-                tensors.update(zip(stage.outputs, step([tensors[name] for name in stage.inputs]), strict=True))
-        return [tensors[name].copy() if name in self.program.inputs else tensors[name] for name in wanted]
+                tensors.update(
+                    zip(stage.outputs, step([tensors[name] for name in stage.inputs]), strict=True)
+                )
+        return [
+            tensors[name].copy() if name in self.program.inputs else tensors[name]
+            for name in wanted
+        ]
 
     def close(self) -> None:
         self.steps.clear()
 
 
-def _run_layers(session: Any, names: Sequence[str], arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+def _run_layers(
+    session: Any, names: Sequence[str], arrays: Sequence[np.ndarray]
+) -> list[np.ndarray]:
     return run_session(session, dict(zip(names, arrays, strict=True)))

@@ -22,13 +22,19 @@ from trtkit.plugin.runner import GpuRunner
 
 
 class GpuExecutor:
-    def __init__(self, program: Program, plugins: Sequence[Sequence[Plugin]], messages: Messages) -> None:
+    def __init__(
+        self, program: Program, plugins: Sequence[Sequence[Plugin]], messages: Messages
+    ) -> None:
         self.program, self.plugins, self.device = program, plugins, gpu()
-        self.ran_on = f"{self.device.name} ({messages.title}{', staged' * (program.staged and any(plugins))})"
+        self.ran_on = (
+            f"{self.device.name} ({messages.title}{', staged' * (program.staged and any(plugins))})"
+        )
         self.memory = Memory()
         self.steps: list[Plan | GpuRunner] = []
         self.passes: dict[int, Pass] = {}
-        self.close = self.device.on_collection(self, partial(_free, self.passes, self.steps, self.memory))
+        self.close = self.device.on_collection(
+            self, partial(_free, self.passes, self.steps, self.memory)
+        )
         try:
             with self.device:
                 for stage, inside in zip(program.stages, plugins, strict=True):
@@ -47,16 +53,23 @@ class GpuExecutor:
                 self.passes[profile] = Pass(self.program, profile, self.steps)
         return self.passes[profile]
 
-    def run(self, profile: int, inputs: Sequence[np.ndarray], wanted: Sequence[str]) -> list[np.ndarray]:
+    def run(
+        self, profile: int, inputs: Sequence[np.ndarray], wanted: Sequence[str]
+    ) -> list[np.ndarray]:
         ready = self.prepare(profile)
         with self.device:
             replayed = ready.run(inputs)
             if replayed and tracing.active:
                 with tracing.called_by("CUDA graph replay"):
-                    for number, inside in enumerate(self.plugins):  # a plan keeps its own launches to itself
+                    for number, inside in enumerate(
+                        self.plugins
+                    ):  # a plan keeps its own launches to itself
                         for plugin, launch in product(inside, ready.launches.get(number, [None])):
                             tracing.record("launch", plugin, launch=launch, ran_on=self.ran_on)
-            return [ready.host[name].copy() if name in ready.host else download(ready.tensors[name]) for name in wanted]
+            return [
+                ready.host[name].copy() if name in ready.host else download(ready.tensors[name])
+                for name in wanted
+            ]
 
 
 def _free(passes: dict[int, "Pass"], steps: list[Any], memory: Memory) -> None:
@@ -92,7 +105,9 @@ class Pass:
                 for name in program.inputs + program.outputs
             }
             for step in steps:
-                self.steps.append(Context(step, profile, self.stream) if isinstance(step, Plan) else step)
+                self.steps.append(
+                    Context(step, profile, self.stream) if isinstance(step, Plan) else step
+                )
         except BaseException:
             self.free()
             raise
@@ -114,7 +129,9 @@ class Pass:
             with tracing.called_by(CALLER):
                 self._enqueue(careful=True)
         finally:
-            if not self.device.fault:  # nothing may still be reading the buffers when the next run fills them
+            if (
+                not self.device.fault
+            ):  # nothing may still be reading the buffers when the next run fills them
                 self.device.wait(self.stream, self.names)
         if is_new:
             self._capture()
@@ -130,7 +147,8 @@ class Pass:
                 inputs = [self.tensors[name].shape for name in stage.inputs]
                 if isinstance(step, Context):
                     self._place(
-                        stage.outputs, step.reshape(dict(zip(stage.inputs, inputs, strict=True)), stage.outputs)
+                        stage.outputs,
+                        step.reshape(dict(zip(stage.inputs, inputs, strict=True)), stage.outputs),
                     )
                     step.bind({name: self.tensors[name] for name in stage.inputs + stage.outputs})
                 else:
@@ -164,8 +182,13 @@ class Pass:
                 step.enqueue()
                 name = f"the plan with {', '.join(dict.fromkeys(stage.operators))}"
             else:
-                tensors = ([self.tensors[name] for name in names] for names in (stage.inputs, stage.outputs))
-                launches = self.launches[number] = step.enqueue(next(tensors), next(tensors), self.stream)
+                tensors = (
+                    [self.tensors[name] for name in names]
+                    for names in (stage.inputs, stage.outputs)
+                )
+                launches = self.launches[number] = step.enqueue(
+                    next(tensors), next(tensors), self.stream
+                )
                 name = " or ".join(f"kernel {launch.kernel}" for launch in launches)
             if careful:
                 self.names.append(name)

@@ -25,7 +25,9 @@ _creators: dict[tuple[Any, registry.PluginId], Any] = {}
 def register_plugins(trt: Any) -> None:
     """Give this TensorRT module a creator for every Plugin class. Repeat it after redefining one."""
     if not hasattr(trt, "IPluginCreatorV3One"):
-        raise InputError(f"Expected the tensorrt module, version 10.6 or later, but got {trt!r:.60}.")
+        raise InputError(
+            f"Expected the tensorrt module, version 10.6 or later, but got {trt!r:.60}."
+        )
     plugins = trt.get_plugin_registry()
     for plugin_id, plugin_class in list(registry.classes.items()):
         old = _creators.get((trt, plugin_id))
@@ -35,7 +37,9 @@ def register_plugins(trt: Any) -> None:
             plugins.deregister_creator(old)
         creator = _classes(trt)[1](plugin_class)
         if not plugins.register_creator(creator, plugin_id.namespace):
-            raise TensorRTError(f"TensorRT has another creator for {plugin_id}. Rename your plugin or its namespace.")
+            raise TensorRTError(
+                f"TensorRT has another creator for {plugin_id}. Rename your plugin or its namespace."
+            )
         _creators[trt, plugin_id] = creator
 
 
@@ -57,22 +61,33 @@ def callback(method: Callable[..., Any]) -> Callable[..., Any]:
 @cache
 def _classes(trt: Any) -> tuple[type, type]:
     """The base classes belong to one TensorRT module, so the bridge is defined once for each."""
-    capabilities = (trt.IPluginV3, trt.IPluginV3OneCore, trt.IPluginV3OneBuild, trt.IPluginV3OneRuntime)
+    capabilities = (
+        trt.IPluginV3,
+        trt.IPluginV3OneCore,
+        trt.IPluginV3OneBuild,
+        trt.IPluginV3OneRuntime,
+    )
 
     def as_field(name: str, stored: np.ndarray) -> Any:
         kind = getattr(trt.PluginFieldType, FIELD_TYPES[stored.dtype.name])
         # Text ends in a NUL, as it does when it comes from the ONNX parser.
-        return trt.PluginField(name, np.append(stored, np.uint8(0)) if stored.dtype == BYTES else stored, kind)
+        return trt.PluginField(
+            name, np.append(stored, np.uint8(0)) if stored.dtype == BYTES else stored, kind
+        )
 
     def from_field(field: Any) -> np.ndarray:
         if field.type.name in ("CHAR", "UNKNOWN"):
             data = field.data.tobytes()
-            return as_stored(field.name, data.removesuffix(b"\0") if field.type.name == "CHAR" else data)
+            return as_stored(
+                field.name, data.removesuffix(b"\0") if field.type.name == "CHAR" else data
+            )
         return as_stored(field.name, field.data if field.size else np.empty(0, np.int32))
 
     def tensors(descriptions: Any, addresses: Any) -> list[Tensor]:
         pairs = zip(descriptions, addresses, strict=True)
-        return [Tensor(tuple(each.dims), numpy_dtype(each.type), address) for each, address in pairs]
+        return [
+            Tensor(tuple(each.dims), numpy_dtype(each.type), address) for each, address in pairs
+        ]
 
     class Bridge(*capabilities):  # type: ignore[misc]
         def __init__(self, plugin: Plugin, phase: Any) -> None:
@@ -98,17 +113,24 @@ def _classes(trt: Any) -> tuple[type, type]:
 
         @callback
         def get_output_data_types(self, input_types: Any) -> list[Any]:
-            return [trt_dtype(trt, dtype) for dtype in self.plugin.infer_dtypes(list(map(numpy_dtype, input_types)))]
+            return [
+                trt_dtype(trt, dtype)
+                for dtype in self.plugin.infer_dtypes(list(map(numpy_dtype, input_types)))
+            ]
 
         @callback
         def get_output_shapes(self, inputs: Any, shape_inputs: Any, builder: Any) -> list[Any]:
             def size(each: Any) -> Any:
                 return (
-                    each.get_constant_value() if each.is_constant() else Symbol(each, builder, trt.DimensionOperation)
+                    each.get_constant_value()
+                    if each.is_constant()
+                    else Symbol(each, builder, trt.DimensionOperation)
                 )
 
             outputs = []
-            for shape in self.plugin.infer_shapes([tuple(size(dims[i]) for i in range(len(dims))) for dims in inputs]):
+            for shape in self.plugin.infer_shapes(
+                [tuple(size(dims[i]) for i in range(len(dims))) for dims in inputs]
+            ):
                 outputs.append(trt.DimsExprs(len(shape)))
                 for axis, each in enumerate(shape):
                     outputs[-1][axis] = expression_of(each, builder)
@@ -116,7 +138,9 @@ def _classes(trt: Any) -> tuple[type, type]:
 
         @callback
         def supports_format_combination(self, position: int, in_out: Any, num_inputs: int) -> bool:
-            offered = [each.desc for each in in_out[: position + 1]]  # later ones are not filled in yet
+            offered = [
+                each.desc for each in in_out[: position + 1]
+            ]  # later ones are not filled in yet
             # The lean runtime has no builder, and no names for formats.
             if hasattr(trt, "TensorFormat") and offered[-1].format != trt.TensorFormat.LINEAR:
                 return False
@@ -124,19 +148,29 @@ def _classes(trt: Any) -> tuple[type, type]:
                 dtypes = [numpy_dtype(each.type) for each in offered]
                 if position < num_inputs - 1:
                     return dtypes[0] in map(np.dtype, self.plugin.dtypes)
-                return dtypes[-1] == [*dtypes[:num_inputs], *self.plugin.infer_dtypes(dtypes[:num_inputs])][position]
+                return (
+                    dtypes[-1]
+                    == [*dtypes[:num_inputs], *self.plugin.infer_dtypes(dtypes[:num_inputs])][
+                        position
+                    ]
+                )
             except InputError:
                 return False
 
         @callback
         def configure_plugin(self, inputs: Any, outputs: Any) -> None:
-            for corner in ("min", "max"):  # as plain numbers, for the checks that a symbol cannot answer
+            for corner in (
+                "min",
+                "max",
+            ):  # as plain numbers, for the checks that a symbol cannot answer
                 self.plugin.infer_shapes([tuple(getattr(each, corner)) for each in inputs])
 
         @callback
         def get_fields_to_serialize(self) -> Any:
             # A collection only points at its fields, so both are kept for as long as this plugin lives.
-            self.fields = [as_field(name, stored) for name, stored in self.plugin.stored_fields().items()]
+            self.fields = [
+                as_field(name, stored) for name, stored in self.plugin.stored_fields().items()
+            ]
             self.listed = trt.PluginFieldCollection(self.fields)
             self.collection = trt.PluginFieldCollection_(self.listed)
             record("serialize", self.plugin, fields=[field.name for field in self.fields])
@@ -146,7 +180,9 @@ def _classes(trt: Any) -> tuple[type, type]:
 
         @callback
         def attach_to_context(self, resource_context: Any) -> Any:
-            if not why_no_gpu():  # the last call before running starts, and the types are not known yet
+            if (
+                not why_no_gpu()
+            ):  # the last call before running starts, and the types are not known yet
                 for source in filter(None, (self.plugin.source, self.plugin.tuned_source)):
                     for dtype in self.plugin.dtypes:
                         kernel.compile(source, dtype, "gpu")
@@ -164,15 +200,27 @@ def _classes(trt: Any) -> tuple[type, type]:
                 with gpu():
                     memory, state = Memory(), self.on_gpu
                     self.free = gpu().on_collection(self, memory.free, state.clear)
-                    state.update(runner=GpuRunner(self.plugin, dtypes, memory), streams=StreamBridge(), dtypes=dtypes)
+                    state.update(
+                        runner=GpuRunner(self.plugin, dtypes, memory),
+                        streams=StreamBridge(),
+                        dtypes=dtypes,
+                    )
 
         @callback
         def enqueue(
-            self, input_desc: Any, output_desc: Any, inputs: Any, outputs: Any, workspace: int, stream: int
+            self,
+            input_desc: Any,
+            output_desc: Any,
+            inputs: Any,
+            outputs: Any,
+            workspace: int,
+            stream: int,
         ) -> None:
             kernel.pick_device("gpu")
             with gpu(), self.on_gpu["streams"].on(stream) as ours:
-                self.on_gpu["runner"].enqueue(tensors(input_desc, inputs), tensors(output_desc, outputs), ours)
+                self.on_gpu["runner"].enqueue(
+                    tensors(input_desc, inputs), tensors(output_desc, outputs), ours
+                )
 
         @callback
         def destroy(self) -> None:
@@ -183,7 +231,10 @@ def _classes(trt: Any) -> tuple[type, type]:
             trt.IPluginCreatorV3One.__init__(self)
             self.name, self.plugin_version, self.plugin_namespace = plugin_class.plugin_id
             self.plugin_class = plugin_class
-            self.fields = [as_field(name, np.empty(0, each.storage)) for name, each in plugin_class.fields.items()]
+            self.fields = [
+                as_field(name, np.empty(0, each.storage))
+                for name, each in plugin_class.fields.items()
+            ]
             self.field_names = trt.PluginFieldCollection(self.fields)
 
         @callback

@@ -19,7 +19,10 @@ Progress = Callable[[str], None]
 
 
 def build_plan(
-    model: onnx.ModelProto, profiles: Sequence[Profile], messages: Messages, progress: Progress | None
+    model: onnx.ModelProto,
+    profiles: Sequence[Profile],
+    messages: Messages,
+    progress: Progress | None,
 ) -> bytes:
     """TensorRT works on another thread, because Python sees Ctrl-C only while it runs its own code."""
     monitor, report = _monitor_class(messages.trt)(), progress or _report_when_slow()
@@ -35,7 +38,9 @@ def build_plan(
             monitor.cancelled = True
 
 
-def _build(model: onnx.ModelProto, profiles: Sequence[Profile], messages: Messages, monitor: Any) -> bytes:
+def _build(
+    model: onnx.ModelProto, profiles: Sequence[Profile], messages: Messages, monitor: Any
+) -> bytes:
     trt, check = messages.trt, messages.check
     with nullcontext() if why_no_gpu() else gpu():  # TensorRT-RTX builds with no GPU too
         messages.listen()
@@ -45,8 +50,14 @@ def _build(model: onnx.ModelProto, profiles: Sequence[Profile], messages: Messag
         parser = trt.OnnxParser(network, messages.logger)
         parsed = parser.parse(model.SerializeToString())
         for error in map(parser.get_error, range(parser.num_errors)):
-            messages.note(Record("ERROR", error.code().name, f"{error.node_operator()}: {error.desc()}"))
-        check(parsed, 'parse the model. For an operator that it lacks, write a plugin or use backend="cpu"', ParseError)
+            messages.note(
+                Record("ERROR", error.code().name, f"{error.node_operator()}: {error.desc()}")
+            )
+        check(
+            parsed,
+            'parse the model. For an operator that it lacks, write a plugin or use backend="cpu"',
+            ParseError,
+        )
 
         # Only now: a parser that has seen a recorder crashes when it is destroyed after its network.
         builder.error_recorder = messages.recorder
@@ -54,7 +65,9 @@ def _build(model: onnx.ModelProto, profiles: Sequence[Profile], messages: Messag
         config.progress_monitor = monitor
         inputs = [network.get_input(index) for index in range(network.num_inputs)]
         if sizes := [tensor.name for tensor in inputs if tensor.is_shape_tensor]:
-            raise InputError(f'The values of {sizes[0]!r} decide a shape. Make it a constant, or use backend="cpu".')
+            raise InputError(
+                f'The values of {sizes[0]!r} decide a shape. Make it a constant, or use backend="cpu".'
+            )
         dynamic = [tensor.name for tensor in inputs if -1 in tuple(tensor.shape)]
         for profile in profiles if dynamic else ():
             ranges = check(builder.create_optimization_profile(), "create a profile")

@@ -30,20 +30,28 @@ def import_tensorrt(backend: str) -> Any:
     try:
         trt = import_module(backend.replace("-", "_"))
     except (ImportError, OSError) as error:
-        raise BackendError(f"{TITLES[backend]} cannot be imported ({error}): {INSTALL[backend]}.") from None
+        raise BackendError(
+            f"{TITLES[backend]} cannot be imported ({error}): {INSTALL[backend]}."
+        ) from None
     if backend == "tensorrt" and tuple(map(int, trt.__version__.split(".")[:2])) < (10, 6):
-        raise BackendError(f"TensorRT {trt.__version__} is too old for Python plugins: pip install 'tensorrt>=10.6'.")
+        raise BackendError(
+            f"TensorRT {trt.__version__} is too old for Python plugins: pip install 'tensorrt>=10.6'."
+        )
     return trt
 
 
 def numpy_dtype(trt_dtype: Any) -> np.dtype:
     if trt_dtype.name not in DTYPES:
-        raise InputError(f"NumPy has no type for TensorRT's {trt_dtype.name}. Cast that tensor to float32 or float16.")
+        raise InputError(
+            f"NumPy has no type for TensorRT's {trt_dtype.name}. Cast that tensor to float32 or float16."
+        )
     return np.dtype(DTYPES[trt_dtype.name])
 
 
 def trt_dtype(trt: Any, dtype: np.dtype) -> Any:
-    return getattr(trt.DataType, next(name for name, known in DTYPES.items() if known == dtype.name))
+    return getattr(
+        trt.DataType, next(name for name, known in DTYPES.items() if known == dtype.name)
+    )
 
 
 class Messages:

@@ -30,7 +30,9 @@ class Job:
     module: EmulatedModule  # compiled with guarded=True
     inputs: Sequence[np.ndarray]
     outputs: Sequence[np.ndarray]  # only their shapes and types count
-    launches: Sequence[tuple[Launch, list[Any]]]  # with placeholders for [*inputs, *outputs] as arguments
+    launches: Sequence[
+        tuple[Launch, list[Any]]
+    ]  # with placeholders for [*inputs, *outputs] as arguments
 
 
 @dataclass(frozen=True)
@@ -56,16 +58,27 @@ def run_guarded(jobs: Sequence[Job], seconds: int) -> list[Outcome]:
         command = [sys.executable, "-I", guard_process.__file__, str(file), str(seconds)]
         try:
             done = subprocess.run(
-                command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, timeout=30 + 4 * seconds * len(jobs)
+                command,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                timeout=30 + 4 * seconds * len(jobs),
             )
         except subprocess.TimeoutExpired:
             return [Outcome(Fault("The kernel hung. Look for a loop that never ends."))]
         if done.returncode:
             said = done.stderr.decode(errors="replace")[-300:]
-            return [Outcome(Fault(f"The kernel crashed its process. Look for wild pointers and huge arrays. {said}"))]
+            return [
+                Outcome(
+                    Fault(
+                        f"The kernel crashed its process. Look for wild pointers and huge arrays. {said}"
+                    )
+                )
+            ]
         results = json.loads(file.read_text())
     return [
-        Outcome(_fault(job, result, seconds)) if "signal" in result else _outcome(job, result["outputs"])
+        Outcome(_fault(job, result, seconds))
+        if "signal" in result
+        else _outcome(job, result["outputs"])
         for job, result in zip(jobs, results, strict=False)
     ]
 
@@ -74,17 +87,30 @@ def _describe(job: Job) -> dict[str, Any]:
     launches = []
     for launch, arguments in job.launches:
         described: list[Any] = []
-        for argument, value in zip(arguments, job.module.pack(launch.kernel, arguments), strict=True):
+        for argument, value in zip(
+            arguments, job.module.pack(launch.kernel, arguments), strict=True
+        ):
             if not isinstance(argument, Tensor):
                 described.append(value.tobytes().hex())
             elif 1 <= argument.address // SPACING <= len(job.inputs) + len(job.outputs):
                 described.append(divmod(argument.address - SPACING, SPACING))
             else:
-                raise PluginError(f"{launch} passes a tensor that is neither an input nor an output.")
-        grid = {"dims": launch.grid + launch.block, "blocks": launch.blocks, "shared": launch.shared}
+                raise PluginError(
+                    f"{launch} passes a tensor that is neither an input nor an output."
+                )
+        grid = {
+            "dims": launch.grid + launch.block,
+            "blocks": launch.blocks,
+            "shared": launch.shared,
+        }
         launches.append({"kernel": launch.kernel, "arguments": described, **grid})
     inputs, outputs = [x.tobytes().hex() for x in job.inputs], [y.nbytes for y in job.outputs]
-    return {"library": str(job.module.path), "inputs": inputs, "outputs": outputs, "launches": launches}
+    return {
+        "library": str(job.module.path),
+        "inputs": inputs,
+        "outputs": outputs,
+        "launches": launches,
+    }
 
 
 def _outcome(job: Job, runs: list[list[str]]) -> Outcome:
@@ -92,10 +118,14 @@ def _outcome(job: Job, runs: list[list[str]]) -> Outcome:
     outputs, unwritten, depends = [], [], False
     for like, *hexes in zip(job.outputs, *runs, strict=True):
         first, second = (
-            np.frombuffer(bytes.fromhex(each), np.uint8).reshape(*like.shape, like.itemsize) for each in hexes
+            np.frombuffer(bytes.fromhex(each), np.uint8).reshape(*like.shape, like.itemsize)
+            for each in hexes
         )
         outputs.append(first.view(like.dtype).reshape(like.shape))
-        unwritten.append((first == guard_process.RUNS[-2][1]).all(-1) & (second == guard_process.RUNS[-1][1]).all(-1))
+        unwritten.append(
+            (first == guard_process.RUNS[-2][1]).all(-1)
+            & (second == guard_process.RUNS[-1][1]).all(-1)
+        )
         depends |= bool(((first != second).any(-1) & ~unwritten[-1]).any())
     return Outcome(None, outputs, unwritten, depends)
 
@@ -119,14 +149,27 @@ def _fault(job: Job, result: dict[str, Any], seconds: int) -> Fault:
     arrays = [*job.inputs, *job.outputs]
     number, offset = min(enumerate(result["offsets"]), key=lambda each: abs(each[1]))
     if abs(offset) > guard_process.FENCE:
-        return Fault(f"{who} touched memory far from any tensor, or overflowed its stack.", out_of_bounds=True)
+        return Fault(
+            f"{who} touched memory far from any tensor, or overflowed its stack.",
+            out_of_bounds=True,
+        )
     declared = zip(arguments, job.module.parameters[launch.kernel], strict=True)
-    names = [p.declaration for a, p in declared if isinstance(a, Tensor) and a.address // SPACING == number + 1]
+    names = [
+        p.declaration
+        for a, p in declared
+        if isinstance(a, Tensor) and a.address // SPACING == number + 1
+    ]
     name = f"`{names[0].replace('*', ' ').split()[-1]}`" if names else f"tensor {number}"
     index, size = offset // arrays[number].itemsize, arrays[number].size
     if 0 <= index < size:
-        return Fault(f"{who} wrote to element {index} of {name}, which is an input. Write only to outputs.")
+        return Fault(
+            f"{who} wrote to element {index} of {name}, which is an input. Write only to outputs."
+        )
     place = [b * width + t for b, width, t in zip(block, launch.block, thread, strict=True)]
     needed = launch.threads or (job.outputs[0].size, math.inf, math.inf)
     spare = any(at >= limit for at, limit in zip(place, needed, strict=True))
-    return Fault(f"{who} touched element {index} of {name}, out of bounds: it has {size} elements.", True, spare)
+    return Fault(
+        f"{who} touched element {index} of {name}, out of bounds: it has {size} elements.",
+        True,
+        spare,
+    )

@@ -24,10 +24,25 @@ from trtkit.kernel.module import SIGNATURE_BYTES, Module
 from trtkit.kernel.source import INCLUDE, Source
 
 INSTALL_COMPILER = "sudo apt install g++ (Debian, Ubuntu, WSL) or xcode-select --install (macOS)"
-FLAGS = ["-std=c++17", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-fwrapv", "-w"]
+FLAGS = [
+    "-std=c++17",
+    "-O2",
+    "-shared",
+    "-fPIC",
+    "-fvisibility=hidden",
+    "-fno-strict-aliasing",
+    "-fwrapv",
+    "-w",
+]
 FLAGS += ["-ffp-contract=off", "-D_XOPEN_SOURCE=700", "-D_DARWIN_C_SOURCE", "-include", "grid.h"]
 # Trapping needs no sanitizer library, and guard.h reports the trap.
-GUARD_FLAGS = ["-O1", "-fsanitize=bounds,alignment", "-fsanitize-undefined-trap-on-error", "-include", "guard.h"]
+GUARD_FLAGS = [
+    "-O1",
+    "-fsanitize=bounds,alignment",
+    "-fsanitize-undefined-trap-on-error",
+    "-include",
+    "guard.h",
+]
 UNSUPPORTED = {
     "warp-level operations": r"__(?:shfl|ballot|any|all|match|reduce)\w*_sync|__syncwarp|__activemask",
     "counting barriers": r"__syncthreads_\w+",
@@ -44,7 +59,9 @@ _EXPORT = (
     "TRTKIT_EXPORT void trtkit_run_{name}(const trtkit::Work* work, void** values)"
     " {{ trtkit::Entry<{instance}>::run(work, values); }}"
 )
-_DYNAMIC_SHARED = re.compile(r"extern\s+__shared__\s+(?:__align__\(.*?\)\s+)?([^;\[]+?)\s+(\w+)\s*\[\s*\]")
+_DYNAMIC_SHARED = re.compile(
+    r"extern\s+__shared__\s+(?:__align__\(.*?\)\s+)?([^;\[]+?)\s+(\w+)\s*\[\s*\]"
+)
 
 
 def find_compiler() -> str | None:
@@ -54,7 +71,11 @@ def find_compiler() -> str | None:
     found = next(filter(None, map(shutil.which, names)), None) if os.name == "posix" else None
     if found and platform.system() == "Darwin" and found.startswith("/usr/bin/"):
         # Without the command-line tools these are placeholders that open an installer.
-        return found if subprocess.run(["xcode-select", "-p"], capture_output=True).returncode == 0 else None
+        return (
+            found
+            if subprocess.run(["xcode-select", "-p"], capture_output=True).returncode == 0
+            else None
+        )
     return found
 
 
@@ -62,7 +83,9 @@ def build_library(source: Source, dtype: np.dtype, *, guarded: bool = False) -> 
     """Compile to a shared library in the cache, unless it is there already."""
     compiler = find_compiler()
     if compiler is None:
-        raise BackendError(f"Running CUDA source on the CPU needs a C++ compiler: {INSTALL_COMPILER}.")
+        raise BackendError(
+            f"Running CUDA source on the CPU needs a C++ compiler: {INSTALL_COMPILER}."
+        )
     _refuse_unsupported(source)
     # The one construct that no macro can express becomes a pointer to the block's dynamic memory.
     text = _DYNAMIC_SHARED.sub(r"thread_local \1* \2 = (\1*)trtkit::dynamic_shared", source.text)
@@ -80,7 +103,10 @@ def build_library(source: Source, dtype: np.dtype, *, guarded: bool = False) -> 
             folders = [f"-I{folder}" for folder in (INCLUDE, source.folder) if folder]
             command = [compiler, *flags, *folders, "-x", "c++", "-", "-o", str(draft)]
             done = subprocess.run(
-                command, input=program.encode(), capture_output=True, env=os.environ | {"LC_ALL": "C"}
+                command,
+                input=program.encode(),
+                capture_output=True,
+                env=os.environ | {"LC_ALL": "C"},
             )
             if done.returncode:
                 raise source.error(command, done.stderr.decode(errors="replace"))
@@ -124,10 +150,15 @@ class EmulatedModule(Module):
                 list(pool.map(run_share, range(cores)))
 
     def _run(self, launch: Launch, values: list[Any]) -> None:
-        self.launch(launch, [Tensor.of(value) if isinstance(value, np.ndarray) else value for value in values])
+        self.launch(
+            launch,
+            [Tensor.of(value) if isinstance(value, np.ndarray) else value for value in values],
+        )
 
     def _signature(self, kernel: str) -> bytes:
-        return bytes((ctypes.c_char * SIGNATURE_BYTES).in_dll(self.library, f"trtkit_signature_{kernel}"))
+        return bytes(
+            (ctypes.c_char * SIGNATURE_BYTES).in_dll(self.library, f"trtkit_signature_{kernel}")
+        )
 
 
 @cache

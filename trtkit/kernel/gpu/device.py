@@ -79,10 +79,14 @@ class Gpu:
             raise GpuError(f"CUDA failed: {error}. Restart Python.") from error
         return self
 
-    def __exit__(self, kind: Any, error: BaseException | None, traceback: TracebackType | None) -> None:
+    def __exit__(
+        self, kind: Any, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
         self.pycuda.Context.pop()
         if isinstance(error, self.pycuda.MemoryError):
-            raise GpuError(f"{error}. Close other engines, or use a smaller batch or profile.") from error
+            raise GpuError(
+                f"{error}. Close other engines, or use a smaller batch or profile."
+            ) from error
         if isinstance(error, self.pycuda.Error):
             raise GpuError(f"CUDA failed: {error}") from error
 
@@ -201,7 +205,9 @@ class StreamBridge:
         self._stream = gpu().stream()
         untimed = int(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)
         self._fork, self._join = (gpu().check(driver.cuEventCreate(untimed)) for _ in range(2))
-        weakref.finalize(self, lambda *events: list(map(driver.cuEventDestroy, events)), self._fork, self._join)
+        weakref.finalize(
+            self, lambda *events: list(map(driver.cuEventDestroy, events)), self._fork, self._join
+        )
 
     @contextmanager
     def on(self, raw_stream: int) -> Iterator[Any]:

@@ -29,7 +29,8 @@ class GpuModule(Module):
             self.ran_on = f"GPU ({device.name})"
             self._module, symbols = _compile(source, source.program(dtype, EXPORT))
             self._functions = {
-                kernel.name: self._module.get_function(_symbol(kernel.name, symbols)) for kernel in source.kernels
+                kernel.name: self._module.get_function(_symbol(kernel.name, symbols))
+                for kernel in source.kernels
             }
             device.on_collection(self, vars(self).clear)
             super().__init__(source)
@@ -38,12 +39,16 @@ class GpuModule(Module):
         """Put a launch on a PyCUDA stream, without waiting. Call it inside `with gpu():`."""
         # Laid out here as one struct, because PyCUDA cannot place a __half, bool or vector argument.
         struct = b""
-        for value, parameter in zip(self.pack(launch.kernel, arguments), self.parameters[launch.kernel], strict=True):
+        for value, parameter in zip(
+            self.pack(launch.kernel, arguments), self.parameters[launch.kernel], strict=True
+        ):
             struct += bytes(-len(struct) % parameter.alignment) + value.tobytes()
         packed = [np.frombuffer(struct, np.uint8)] if struct else []
         if launch.blocks:
             function = self._functions[launch.kernel]
-            function(*packed, grid=launch.grid, block=launch.block, shared=launch.shared, stream=stream)
+            function(
+                *packed, grid=launch.grid, block=launch.block, shared=launch.shared, stream=stream
+            )
 
     def _run(self, launch: Launch, values: list[Any]) -> None:
         with gpu() as device, Memory() as memory:
@@ -66,7 +71,14 @@ def _compile(source: Source, program: str) -> tuple[Any, set[str]]:
     from pycuda.compiler import SourceModule
 
     nvcc = find_nvcc()
-    identity = (program, source.headers(), NVCC_FLAGS, nvcc, os.stat(nvcc).st_mtime, gpu().capability)
+    identity = (
+        program,
+        source.headers(),
+        NVCC_FLAGS,
+        nvcc,
+        os.stat(nvcc).st_mtime,
+        gpu().capability,
+    )
     folder = cache_folder("gpu") / hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
     folder.mkdir(exist_ok=True)
     # PyCUDA writes its cache in place, so processes take turns, and only a finished file is trusted.
@@ -84,7 +96,11 @@ def _compile(source: Source, program: str) -> tuple[Any, set[str]]:
                 include_dirs=[str(source.folder)] if source.folder else [],
             )
         except gpu().pycuda.CompileError as error:
-            output = error.stderr.decode(errors="replace") if isinstance(error.stderr, bytes) else error.stderr
+            output = (
+                error.stderr.decode(errors="replace")
+                if isinstance(error.stderr, bytes)
+                else error.stderr
+            )
             raise source.error(error.command_line, output or str(error)) from None
         (folder / "finished").touch()
         binary = b"".join(path.read_bytes() for path in folder.glob("*.cubin"))
