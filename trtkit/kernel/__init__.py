@@ -4,13 +4,14 @@ module = kernel.compile(source)
 module.run("add_one", x, y, x.size, threads=x.size)
 """
 
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from trtkit.errors import BackendError, InputError
+from trtkit.errors import BackendError, InputError, UnsupportedError
 from trtkit.kernel.device import why_no_gpu
 from trtkit.kernel.dtypes import data_type
 from trtkit.kernel.emulator.module import EmulatedModule
@@ -18,7 +19,16 @@ from trtkit.kernel.launch import Launch, Tensor
 from trtkit.kernel.module import Module
 from trtkit.kernel.source import Source, SourceLike, shipped
 
-__all__ = ["Launch", "Module", "Source", "Tensor", "compile", "pick_device", "shipped"]
+__all__ = [
+    "Launch",
+    "Module",
+    "Source",
+    "Tensor",
+    "compile",
+    "pick_device",
+    "require_compiles",
+    "shipped",
+]
 
 
 def pick_device(device: str = "auto") -> str:
@@ -35,6 +45,12 @@ def compile(source: SourceLike, dtype: DTypeLike = np.float32, device: str = "au
     source = Source.of(source)
     dtype = data_type(dtype).numpy
     return _compile(source, tuple(source.headers().values()), dtype, pick_device(device))
+
+
+def require_compiles(source: SourceLike, dtype: DTypeLike = np.float32) -> None:
+    """Raise CompileError if `source` is not valid CUDA for `dtype`. This needs no GPU."""
+    with suppress(UnsupportedError, BackendError):
+        compile(source, dtype, "cpu")
 
 
 @cache
