@@ -11,7 +11,20 @@ import pytest
 
 from tests.support import ROOT, python
 
-LAYERS = ["errors", "files", "process", "onnx_file", "result", "kernel", "plugin", "plugins", "checking", "graph"]
+LAYERS = [
+    "errors",
+    "files",
+    "process",
+    "onnx_file",
+    "tables",
+    "result",
+    "comparing",
+    "kernel",
+    "plugin",
+    "plugins",
+    "checking",
+    "graph",
+]
 LAYERS += ["engine", "quicktest", "mnist", "doctor", "teach", "bench", "cli", "__main__"]
 
 

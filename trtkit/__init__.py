@@ -8,16 +8,11 @@ from trtkit.errors import TrtkitError
 if TYPE_CHECKING:
     from trtkit import kernel, mnist, plugins
     from trtkit.checking.check import check
-    from trtkit.engine import (
-        Engine,
-        build,
-        load,
-        make_model,
-        plugin_model,
-        plugin_node,
-        register_plugins,
-        use_plugins,
-    )
+    from trtkit.engine import Engine, build, load, measure, register_plugins, survey
+    from trtkit.graph.models import make_model, plugin_model
+    from trtkit.graph.nodes import plugin_node
+    from trtkit.graph.replacing import replace
+    from trtkit.graph.substitution import use_plugins
     from trtkit.kernel import Launch
     from trtkit.plugin import Plugin, deserialize, trace
 
@@ -32,23 +27,25 @@ __all__ = [
     "deserialize",
     "kernel",
     "load",
-]
-__all__ += [
     "make_model",
+    "measure",
     "mnist",
     "plugin_model",
     "plugin_node",
     "plugins",
     "register_plugins",
+    "replace",
+    "survey",
     "trace",
     "use_plugins",
 ]
-_HOMES = {
+_HOMES = {  # of the names that are not in trtkit.engine
     "Launch": "kernel",
     "Plugin": "plugin",
     "deserialize": "plugin",
     "trace": "plugin",
     "check": "checking.check",
+    "replace": "graph.replacing",
 }
 
 

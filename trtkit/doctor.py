@@ -1,12 +1,10 @@
 """What this machine has, which backend it will use, and how to get what is missing.
 
-Each question is asked in a process of its own, so a library that crashes on import spoils one answer only.
+Each question is asked in a process of its own, so a library that crashes on import spoils only
+one answer.
 """
 
-import html
-import json
 import subprocess
-import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -14,10 +12,12 @@ from importlib import import_module
 
 import numpy as np
 
-from trtkit.errors import BackendError
+from trtkit.errors import BackendError, ProcessDied, ProcessTimedOut
 from trtkit.kernel.emulator.module import INSTALL_COMPILER, find_compiler
 from trtkit.kernel.gpu.device import INSTALL_GPU, find_nvcc
 from trtkit.plugins import MaxPool
+from trtkit.process import call_in_process
+from trtkit.tables import table
 
 SECONDS = 180
 REINSTALL = "pip install --force-reinstall . in the trtkit folder"
@@ -26,6 +26,8 @@ DRIVER = "optional; with an NVIDIA card: sudo ubuntu-drivers install, or see nvi
 
 @dataclass(frozen=True)
 class Finding:
+    """One part of the machine, and how to get it if it is missing."""
+
     name: str
     ok: bool
     detail: str
@@ -33,7 +35,9 @@ class Finding:
 
 
 @dataclass(frozen=True, repr=False)
-class Report:
+class Checkup:
+    """What was found on this machine. The last finding is the backend's."""
+
     findings: tuple[Finding, ...]
 
     @property
@@ -49,43 +53,36 @@ class Report:
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        rows = [("Part", "Found", "Detail", "To get it")]
-        rows += [
+        rows = [
             (each.name, "yes" if each.ok else "no", each.detail, each.fix or "")
             for each in self.findings
         ]
-        cell = '<{0} style="text-align:left">{1}</{0}>'
-        lines = (
-            "".join(cell.format("td" if n else "th", html.escape(text)) for text in row)
-            for n, row in enumerate(rows)
-        )
-        return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
+        return table(rows, ("Part", "Found", "Detail", "To get it"))
 
 
-def examine() -> Report:
+def examine() -> Checkup:
+    """Look at this machine, and give a Finding for each part. It shows as a table."""
     with ThreadPoolExecutor(4) as pool:
-        return Report(tuple(pool.map(_ask, QUESTIONS)))
+        return Checkup(tuple(pool.map(_ask, QUESTIONS)))
 
 
 def _ask(name: str) -> Finding:
     try:
-        command = [sys.executable, "-m", "trtkit.doctor", name]
-        done = subprocess.run(
-            command, capture_output=True, text=True, errors="replace", timeout=SECONDS
-        )
-        answers = [
-            line.removeprefix("answer:")
-            for line in done.stdout.splitlines()
-            if line.startswith("answer:")
-        ]
-        ok, detail = (
-            json.loads(answers[-1])
-            if answers
-            else (False, f"crashed, with exit code {done.returncode}")
-        )
-    except subprocess.TimeoutExpired:
+        ok, detail = call_in_process(_answer, name, seconds=SECONDS)
+    except ProcessDied as error:
+        ok, detail = False, f"crashed, with exit code {error.code}"
+    except ProcessTimedOut:
         ok, detail = False, f"no answer in {SECONDS} s"
     return Finding(name, ok, detail, None if ok else QUESTIONS[name][1])
+
+
+def _answer(name: str) -> tuple[bool, str]:
+    try:
+        return True, QUESTIONS[name][0]()
+    except ModuleNotFoundError as error:
+        return False, f"{error.name} is not installed"
+    except Exception as error:
+        return False, str(error) or type(error).__name__
 
 
 def _output(*command: str) -> list[str]:
@@ -139,7 +136,7 @@ def _backend() -> str:
     with build(plugin_model(pool, x)) as engine:
         if not np.array_equal(engine(x), pool.reference(x)):
             raise BackendError(f"a kernel gave the wrong answer on {engine.ran_on}")
-    if "NumPy reference" in engine.ran_on:
+    if engine.backend == "cpu" and not find_compiler():
         raise BackendError(f"cpu, but no kernel could be compiled: {engine.ran_on}")
     skipped = "".join(f" Not {name}: {reason}." for name, reason in engine.passed_over.items())
     return f"{engine.backend}: a compiled kernel gave the right answer on {engine.ran_on}.{skipped}"
@@ -173,12 +170,3 @@ QUESTIONS: dict[str, tuple[Callable[[], str], str]] = {
         "install a C++ compiler, and reinstall or uninstall any library that crashed above",
     ),
 }
-
-if __name__ == "__main__":
-    try:
-        answer = (True, QUESTIONS[sys.argv[1]][0]())
-    except ModuleNotFoundError as error:
-        answer = (False, f"{error.name} is not installed")
-    except Exception as error:
-        answer = (False, str(error) or type(error).__name__)
-    print(f"\nanswer:{json.dumps(answer)}", flush=True)

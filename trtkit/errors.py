@@ -20,6 +20,14 @@ class MissingPluginError(InputError):
     """A model or file needs a plugin that this process has not defined."""
 
 
+class UnbuildableError(InputError):
+    """A valid model that this backend cannot build."""
+
+
+class MismatchError(InputError):
+    """A plugin that does not compute what the nodes it should replace do."""
+
+
 class PluginError(TrtkitError):
     """A plugin's definition is incomplete, or its parts disagree."""
 
@@ -79,7 +87,7 @@ class TensorRTError(TrtkitError):
         self.records = tuple(records)
 
 
-class ParseError(TensorRTError, InputError):
+class ParseError(TensorRTError, UnbuildableError):
     """A model that TensorRT's ONNX parser does not accept."""
 
 

@@ -2,14 +2,16 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from trtkit.errors import InputError
 
 PathLike = str | os.PathLike[str]
+DRAFTS = ".trtkit-*.tmp"
 
 
 def bundled(folder: str) -> Path:
@@ -38,6 +40,7 @@ def cache_folder(name: str) -> Path:
 
 
 def as_path(path: PathLike, what: str) -> Path:
+    """The user's path, with ~ expanded. `what` names the file in the error."""
     if not isinstance(path, str | os.PathLike) or "\0" in str(path):
         raise InputError(f"Expected the path of {what}, but got {path!r:.60}. Pass a file name.")
     return Path(os.path.expanduser(path))
@@ -68,23 +71,44 @@ def existing_file(path: PathLike, what: str, *, if_empty: str = "is empty") -> P
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """Write a file whole or not at all: the old one stays until the new one is complete."""
+    """Write a file whole or not at all. The old one stays until then, and passes on its mode."""
     given = as_path(path, "the file to write")
     target = Path(os.path.realpath(given))
-    draft = target.parent / f".trtkit-{secrets.token_hex(8)}.tmp"
+    draft = target.parent / DRAFTS.replace("*", secrets.token_hex(8))
     try:
         if target.exists() and not target.is_file():
             raise InputError(f"Cannot write {given}: it is a folder or a device. Give a file name.")
-        file = draft.open("xb")
-        try:
-            with file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with _drafting(target.parent):
+            file = draft.open("xb")
+            try:
+                with file:
+                    if target.exists():
+                        shutil.copymode(target, draft)
+                    yield file
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.replace(target)
+            finally:
+                draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(
-            f"Cannot write {given}: {error.strerror}. Choose an existing, writable folder with free space."
+            f"Cannot write {given}: {error.strerror}. "
+            "Choose an existing, writable folder with free space."
         ) from None
+
+
+@contextmanager
+def _drafting(folder: Path) -> Iterator[None]:
+    """Writers share a lock on the folder. One that gets it alone clears drafts of killed saves."""
+    with ExitStack() as held:
+        with suppress(ImportError, OSError):  # Windows and some file systems have no such lock
+            import fcntl
+
+            lock = os.open(folder, os.O_RDONLY)
+            held.callback(os.close, lock)
+            with suppress(OSError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                for draft in folder.glob(DRAFTS):
+                    draft.unlink()
+            fcntl.flock(lock, fcntl.LOCK_SH)
+        yield

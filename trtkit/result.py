@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 
-class Result(np.ndarray):
+class LabelledArray(np.ndarray):
     """A NumPy array with one more attribute, `ran_on`. Arithmetic on it gives plain arrays."""
 
     ran_on: str = ""
@@ -19,7 +19,7 @@ class Result(np.ndarray):
 
 def results(arrays: list[np.ndarray], ran_on: str) -> Any:
     """One output as an array, several as a tuple."""
-    labelled = [array.view(Result) for array in arrays]
+    labelled = [array.view(LabelledArray) for array in arrays]
     for result in labelled:
         result.ran_on = ran_on
     return labelled[0] if len(labelled) == 1 else tuple(labelled)

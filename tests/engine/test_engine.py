@@ -182,7 +182,7 @@ def test_a_warm_run_replays_a_graph_and_neither_allocates_nor_compiles(gpu_backe
     with trtkit.build(mnist.model(), [1], gpu_backend) as engine:
         engine.prepare(0)
         with gpu():
-            assert not trtkit.kernel.device.download(engine.executor.passes[0].buffers["logits"]).any()
+            assert not trtkit.kernel.device.download(engine.executor.profiles[0].buffers.largest("logits")).any()
         monkeypatch.setattr(gpu().pycuda, "mem_alloc", None)
         monkeypatch.setattr("pycuda.compiler.compile", None)
         engine.first_run_check = None

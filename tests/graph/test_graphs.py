@@ -8,6 +8,7 @@ from onnx.helper import make_graph, make_node, make_tensor_value_info
 import trtkit
 from tests.support import EVERYTHING, SumAndDifference, define_add, noise, onnx_runtime
 from trtkit import make_model, plugin_node
+from trtkit.engine.program import LayerStage
 from trtkit.errors import InputError, MissingPluginError
 from trtkit.plugins import BatchTile, MaxPool, ResizeNearest
 from trtkit.result import as_list
@@ -98,7 +99,7 @@ def test_tensorrt_rtx_builds_them_and_never_sees_a_plugin_node(rtx, name, monkey
     )
     nodes, outputs, weights = GRAPHS[name]
     engine = trtkit.build(trtkit.use_plugins(make_model(nodes, {"x": X}, outputs, weights)), [1, 3], rtx)
-    plans = [stage.layers for stage in engine.program.stages if stage.layers]
+    plans = [stage.layers for stage in engine.program.stages if isinstance(stage, LayerStage)]
     assert len(plans) == len(parsed) > 0 and all(plan[1:4] == b"trt" for plan in plans)
     assert {node.domain for part in parsed for node in part.graph.node} == {""}
 

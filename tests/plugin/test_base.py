@@ -78,10 +78,11 @@ def test_bad_inputs(inputs, message):
 
 
 def test_incomplete_definitions_say_what_is_missing():
-    with pytest.raises(PluginError, match="has no `source`"):
+    class Empty(Plugin):
+        pass
 
-        class Empty(Plugin):
-            pass
+    with pytest.raises(PluginError, match="has no `source`"):
+        Empty()
 
     class Fractional(MaxPool):
         def output_shape(self, x):

@@ -15,10 +15,17 @@ from trtkit import kernel, mnist
 from trtkit.graph.nodes import plugin_of
 from trtkit.kernel import Tensor
 from trtkit.kernel.gpu.device import Memory, download, gpu
-from trtkit.plugin.runner import array_fields, with_weights
+from trtkit.plugin.binding import Operands, array_fields, bind, tactics_of
 from trtkit.plugins import BatchTile, MaxPool, ResizeNearest
 
 POOLS = [MaxPool(), MaxPool((3, 3), (2, 2), (1, 1))]
+CHOSEN = {  # the tuned kernels that the shapes below must reach
+    POOLS[0]: {"max_pool_2x2"},
+    POOLS[1]: {"max_pool_3x3"},
+    **{ResizeNearest(scale): {"resize_bands", "resize_planes"} for scale in (2, 1.5, 1.75, 7)},
+    ResizeNearest(0.7): {"resize_planes"},
+    BatchTile(): {"tile_packs"},
+}
 
 
 @contextmanager
@@ -39,7 +46,7 @@ def memory_of(device):
 
 
 def run(plugin, inputs, device, *, tuned, offsets=(0, 0)):
-    """The output, with input and output moved off their alignment; None if no tuned kernel fits."""
+    """The kernel's name and output, with input and output off their alignment; None if no tuned kernel fits."""
     dtype, (shape,) = inputs[0].dtype, plugin.infer_shapes([x.shape for x in inputs])
     with memory_of(device) as (put, fetch):
 
@@ -51,13 +58,15 @@ def run(plugin, inputs, device, *, tuned, offsets=(0, 0)):
             [place(x, offsets[0])[1] for x in inputs],
             place(np.full(shape, 111, dtype), offsets[1]),
         )
-        launch = (plugin.tuned_launch if tuned else plugin.launch)(*xs, y)
-        if launch is None:
-            return None
-        arguments = with_weights(launch, {id(array): put(array) for array in array_fields(plugin).values()})
-        module = kernel.compile(plugin.tuned_source if tuned else plugin.source, dtype, device)
-        module.launch(launch, arguments, *([None] if device == "gpu" else []))
-        return fetch(whole)[offsets[1] :].reshape(shape)
+        tactic = tactics_of(plugin)[tuned]
+        weights = {name: put(array) for name, array in array_fields(plugin).items()}
+        launches = bind(plugin, Operands(xs, [y], weights), tactic)
+        if launches is None:
+            return None, None
+        (launch,) = launches
+        module = kernel.compile(tactic.source, dtype, device)
+        module.launch(launch, launch.arguments, *([None] if device == "gpu" else []))
+        return launch.kernel, fetch(whole)[offsets[1] :].reshape(shape)
 
 
 def awkward(rng, shape, dtype):
@@ -70,11 +79,11 @@ def awkward(rng, shape, dtype):
 
 @pytest.mark.parametrize(
     ("plugin", "dtype"),
-    [(p, d) for p in [*POOLS, *map(ResizeNearest, (2, 1.5, 0.7, 1.75, 7)), BatchTile()] for d in p.dtypes],
+    [(plugin, dtype) for plugin in CHOSEN for dtype in plugin.dtypes],
     ids=str,
 )
 def test_tuned_agrees_with_plain(device, plugin, dtype, rng):
-    taken = []
+    taken = set()
     for shape in [(3, 3, 6, w) for w in (2, 4, 7, 8, 12, 28, 33, 48, 4128)] + [
         (7, 5, 8, 16),
         (2, 1, 5, 16),
@@ -84,20 +93,20 @@ def test_tuned_agrees_with_plain(device, plugin, dtype, rng):
         inputs = [awkward(rng, shape, dtype)]
         if isinstance(plugin, BatchTile):
             inputs.append(inputs[0][:1])
-        plain = run(plugin, inputs, device, tuned=False)
+        _, plain = run(plugin, inputs, device, tuned=False)
         for offsets in [(0, 0), (1, 0), (0, 1), (2, 2), (4, 0), (8, 4)]:
-            fast = run(plugin, inputs, device, tuned=True, offsets=offsets)
+            name, fast = run(plugin, inputs, device, tuned=True, offsets=offsets)
             assert fast is None or np.array_equal(fast, plain, equal_nan=True), (shape, offsets)
-            taken.append(fast is not None)
-    assert any(taken) and not all(taken)
+            taken.add(name)
+    assert taken == CHOSEN[plugin] | {None}
 
 
 @pytest.mark.parametrize("count", [1, 3, 257])
 def test_tuned_digit_net_agrees_with_plain(device, count):
     net, x = plugin_of(mnist.model(fused=True).graph.node[0]), mnist.test_set()[0][:count]
     x[2:3, 0, 14, 14] = np.nan
-    logits = run(net, [x], device, tuned=True)
-    np.testing.assert_array_equal(logits, run(net, [x], device, tuned=False))
+    _, logits = run(net, [x], device, tuned=True)
+    np.testing.assert_array_equal(logits, run(net, [x], device, tuned=False)[1])
     np.testing.assert_allclose(logits, net.reference(x), atol=1e-4)
 
 

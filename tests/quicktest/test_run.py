@@ -1,7 +1,6 @@
 """The quicktest on the CPU, from Python and as a command."""
 
 import json
-import os
 import subprocess
 import sys
 
@@ -130,9 +129,10 @@ def test_bad_arguments(parse, graph, options, words):
         run(parse(graph), **options)
 
 
-def test_a_provider_that_aborts_is_an_error_not_a_crash(tmp_path):
+def test_a_provider_that_aborts_is_an_error_not_a_crash(tmp_path, monkeypatch):
     (tmp_path / "onnxruntime.py").write_text("import os; os.write(2, b'bad firmware'); os._exit(134)")
-    tried = attempt(DEFAULT_MODEL, CPU, {}, environment={**os.environ, "PYTHONPATH": str(tmp_path)})
+    monkeypatch.syspath_prepend(tmp_path)
+    tried = attempt(DEFAULT_MODEL, CPU, {})
     assert tried.error == "The process died with code 134. bad firmware"
 
 

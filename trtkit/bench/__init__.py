@@ -1,48 +1,70 @@
 """The benchmark. docs/performance.md has its method, its targets and the current figures."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from importlib import metadata
 
-from trtkit.bench import explorer, kernels, network, startup
-from trtkit.bench.report import Report, Row
+from trtkit.bench import calls, explorer, kernels, network, startup
+from trtkit.bench.report import Benchmark, Row
 from trtkit.engine import backends
-from trtkit.errors import InputError
-from trtkit.kernel.gpu.device import gpu, why_no_gpu
+from trtkit.errors import BackendError, InputError
+from trtkit.kernel.device import gpu, why_no_gpu
+
+
+@dataclass(frozen=True)
+class _Run:
+    case: str
+    dtype: str
+    measure: Callable[[], Row]
 
 
 def run(
     cases: Sequence[str] | None = None,
     peers: Sequence[str] | None = None,
     progress: Callable[[str], None] = print,
-) -> Report:
-    """`cases` are names, or their beginnings. `peers` applies to the kernel cases."""
+) -> Benchmark:
+    """Time each case against its peers, on the GPU if there is one.
+
+    cases: names, or their beginnings. By default, all.
+    peers: which rivals the kernel cases get. By default, all.
+    progress: gets a line as each case starts.
+    """
     if unknown := set(peers or ()) - set(kernels.PEERS):
-        raise InputError(
-            f"There is no peer {unknown.pop()!r}. Choose from {', '.join(kernels.PEERS)}."
-        )
-    jobs: list[tuple[str, str, Callable[[], Row]]] = [
-        (name, dtype, partial(kernels.measure, name, dtype, peers or kernels.PEERS))
-        for name, case in kernels.CASES.items()
-        for dtype in case.dtypes
+        known = ", ".join(kernels.PEERS)
+        raise InputError(f"There is no peer {unknown.pop()!r}. Choose from {known}.")
+    runs = _chosen(_all_runs(peers or kernels.PEERS), cases or [""])
+    rows = []
+    skipped = {}
+    for number, each in enumerate(runs, start=1):
+        progress(f"[{number}/{len(runs)}] {each.case} {each.dtype}")
+        try:
+            rows.append(each.measure())
+        except BackendError as error:
+            skipped[each.case] = str(error)
+    return Benchmark("CPU" if why_no_gpu() else gpu().name, _versions(), rows, skipped)
+
+
+def _all_runs(peers: Sequence[str]) -> list[_Run]:
+    runs = [
+        _Run(name, dtype, partial(kernels.measure, name, dtype, peers))
+        for name, workload in kernels.CASES.items()
+        for dtype in workload.dtypes
     ]
-    jobs += [
-        (name, "float32", partial(job, name))
-        for name, job in (network.CASES | startup.CASES | explorer.CASES).items()
-    ]
-    names, chosen = list(dict.fromkeys(name for name, _, _ in jobs)), []
-    for start in cases or [""]:
-        matches = [start] if start in names else [name for name in names if name.startswith(start)]
+    for module in (network, calls, startup, explorer):
+        runs += [_Run(name, "float32", partial(job, name)) for name, job in module.CASES.items()]
+    return runs
+
+
+def _chosen(runs: list[_Run], starts: Sequence[str]) -> list[_Run]:
+    names = list(dict.fromkeys(each.case for each in runs))
+    chosen = []
+    for start in starts:
+        matches = [start] if start in names else [n for n in names if n.startswith(start)]
         if not matches:
             raise InputError(f"No case starts with {start!r}. The cases are {', '.join(names)}.")
         chosen += matches
-    jobs = [job for job in jobs if job[0] in chosen]
-
-    rows = []
-    for number, (name, dtype, job) in enumerate(jobs, start=1):
-        progress(f"[{number}/{len(jobs)}] {name} {dtype}")
-        rows.append(job())
-    return Report("CPU" if why_no_gpu() else gpu().name, _versions(), rows)
+    return [each for each in runs if each.case in chosen]
 
 
 def _versions() -> dict[str, str]:

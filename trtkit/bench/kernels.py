@@ -10,12 +10,13 @@ import numpy as np
 from onnx import helper
 
 from trtkit.bench.report import Row
-from trtkit.bench.timing import Timer, on_device, on_host, race
 from trtkit.engine import backends, build, make_model
+from trtkit.engine.measuring import copy_timer
+from trtkit.engine.tactics import try_tactics
+from trtkit.engine.timing import Timer, on_device, on_host, race
 from trtkit.errors import BackendError, PluginError
-from trtkit.kernel.gpu.device import Memory, download, gpu, why_no_gpu
+from trtkit.kernel.gpu.device import Memory, gpu, why_no_gpu
 from trtkit.plugin import Plugin
-from trtkit.plugin.runner import GpuRunner
 from trtkit.plugins import BatchTile, MaxPool, ResizeNearest
 
 PEERS = ("copy", "torch", "torch.compile", "tensorrt")
@@ -23,7 +24,7 @@ CPU_SHRINK = 32  # the CPU gets this much smaller a batch
 
 
 @dataclass(frozen=True)
-class Case:
+class Workload:
     plugin: Plugin
     shape: tuple[int, ...]  # of the input; for BatchTile, of the output
 
@@ -33,12 +34,12 @@ class Case:
 
 
 CASES = {
-    "pool-2x2-s2": Case(MaxPool(), (256, 64, 112, 112)),
-    "pool-3x3-s2-p1": Case(MaxPool((3, 3), (2, 2), (1, 1)), (256, 64, 112, 112)),
-    "pool-mnist": Case(MaxPool(), (32768, 8, 28, 28)),
-    "resize-2": Case(ResizeNearest(2), (64, 256, 56, 56)),
-    "resize-1.5": Case(ResizeNearest(1.5), (64, 256, 56, 56)),
-    "tile-256": Case(BatchTile(), (256, 256, 56, 56)),
+    "pool-2x2-s2": Workload(MaxPool(), (256, 64, 112, 112)),
+    "pool-3x3-s2-p1": Workload(MaxPool((3, 3), (2, 2), (1, 1)), (256, 64, 112, 112)),
+    "pool-mnist": Workload(MaxPool(), (32768, 8, 28, 28)),
+    "resize-2": Workload(ResizeNearest(2), (64, 256, 56, 56)),
+    "resize-1.5": Workload(ResizeNearest(1.5), (64, 256, 56, 56)),
+    "tile-256": Workload(BatchTile(), (256, 256, 56, 56)),
 }
 
 
@@ -52,7 +53,7 @@ def measure(name: str, dtype: str, peers: Sequence[str]) -> Row:
         for peer in peers:
             try:
                 if peer == "copy":
-                    timers[peer] = _copy(inputs[-1].nbytes + expected.nbytes, resources)
+                    timers[peer] = copy_rate(inputs[-1].nbytes + expected.nbytes, resources)
                 elif peer == "tensorrt":
                     timers[peer] = _tensorrt(plugin, inputs[-1], expected, resources)
                 else:
@@ -73,7 +74,7 @@ def measure(name: str, dtype: str, peers: Sequence[str]) -> Row:
     return row
 
 
-def _data(case: Case, dtype: str) -> tuple[list[np.ndarray], np.ndarray]:
+def _data(case: Workload, dtype: str) -> tuple[list[np.ndarray], np.ndarray]:
     """Seven random items, repeated: every output value is checked, and the reference stays quick."""
     batch, item = case.shape[0] // (CPU_SHRINK if why_no_gpu() else 1), case.shape[1:]
     block = np.random.default_rng(0).uniform(-127, 127, (7, *item)).astype(dtype)
@@ -97,26 +98,17 @@ def _ours(
         result = plugin(*inputs)
         _check(plugin, result, expected)
         return result.ran_on, on_host(lambda: plugin(*inputs))
-    resources.enter_context(gpu())
-    memory = resources.enter_context(Memory())
-    runner = GpuRunner(plugin, [x.dtype for x in inputs], memory)
-    xs, y = list(map(memory.upload, inputs)), memory.zeros(expected.shape, expected.dtype)
-    runner.enqueue(xs, [y], None)
-    _check(plugin, download(y), expected)
-    return runner.plain.ran_on, on_device(lambda: runner.enqueue(xs, [y], None))
+    device = resources.enter_context(gpu())
+    trials = try_tactics(plugin, inputs, resources.enter_context(Memory()))
+    _check(plugin, trials["tuned"].outputs[0], expected)
+    return f"GPU ({device.name})", trials["tuned"].timer
 
 
-def _copy(moved: int, resources: ExitStack) -> Timer:
+def copy_rate(moved: int, resources: ExitStack) -> Timer:
     """The time that `moved` bytes, read plus written, take at the rate of a large copy."""
-    size = 2**26 if why_no_gpu() else 2**30
-    if why_no_gpu():
-        source, target = np.ones(size, np.uint8), np.ones(size, np.uint8)
-        timer = on_host(lambda: np.copyto(target, source))
-    else:
-        memory = resources.enter_context(Memory())
-        start, end = (memory.zeros((size,), np.dtype(np.uint8)).address for _ in range(2))
-        timer = on_device(lambda: gpu().pycuda.memcpy_dtod_async(end, start, size), repeats=4)
-    return lambda: timer() * moved / (2 * size)
+    large = 2**27 if why_no_gpu() else 2**31
+    timer = copy_timer(large, resources)
+    return lambda: timer() * moved / large
 
 
 def _torch(plugin: Any, x: np.ndarray, expected: np.ndarray, *, compiled: bool) -> Timer:
@@ -170,5 +162,4 @@ def _tensorrt(plugin: Any, x: np.ndarray, expected: np.ndarray, resources: ExitS
         build(make_model([node], {"x": x}, ["y"], weights), [len(x)])
     )
     _check("TensorRT", engine(x), expected)
-    ready = engine.executor.prepare(0)
-    return on_device(ready.enqueue_stages, ready.stream)
+    return engine.executor.timers(0, [x])[1]

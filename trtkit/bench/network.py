@@ -1,121 +1,144 @@
 """The MNIST network with plugins, against the same network without."""
 
-import subprocess
-import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnxruntime
 
 from trtkit import mnist
 from trtkit.bench.report import Row
-from trtkit.bench.timing import Timer, inside_context, on_device, on_host, race
-from trtkit.engine import build
-from trtkit.engine.verification import TOLERANCE, relative_difference
+from trtkit.comparing import NETWORK_TOLERANCE, relative_difference
+from trtkit.engine import Engine, build
+from trtkit.engine.program import LayerStage
+from trtkit.engine.timing import Timer, inside_context, on_host, race
+from trtkit.engine.trt.library import Messages
+from trtkit.engine.trt.runtime import Context, Plan
 from trtkit.errors import PluginError
-from trtkit.kernel.gpu.device import gpu
+from trtkit.kernel.device import Memory, gpu
+from trtkit.process import call_in_process
 
-PEAK_MEMORY = """
-import trtkit
-from trtkit import mnist
-trtkit.build(mnist.model(), [10_000], "cpu")(mnist.test_set()[0])
-print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
-"""
+STATUS = Path("/proc/self/status")
+
+
+class Digits:
+    """The first test images, and ONNX Runtime's logits for them, which judge all others."""
+
+    def __init__(self, count: int) -> None:
+        self.images = mnist.test_set()[0][:count]
+        options = onnxruntime.SessionOptions()
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # or it takes our turn
+        model = mnist.model(plugins=False).SerializeToString()
+        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        self._logits = self.by_onnx_runtime()
+
+    def by_onnx_runtime(self) -> np.ndarray:
+        """Run the plain network on the CPU."""
+        return self._session.run(None, {"image": self.images})[0]
+
+    def distance(self, who: str, logits: np.ndarray) -> float:
+        """How far these logits are from ONNX Runtime's. Raises if they are wrong."""
+        difference = relative_difference(logits, self._logits[: len(logits)])
+        if difference > NETWORK_TOLERANCE:
+            raise PluginError(f"The logits of {who} are off by {difference:.3g}: not timed.")
+        return difference
 
 
 def measure(case: str) -> Row:
     """Names are mnist-N, mnist-fused-N or cpu-N, for a batch of N."""
-    count, fused = int(case.rpartition("-")[2]), "fused" in case
-    x = mnist.test_set()[0][:count]
-    plain = mnist.model(plugins=False)
-    options = onnxruntime.SessionOptions()
-    options.add_session_config_entry(
-        "session.force_spinning_stop", "1"
-    )  # or it would spin through our turn
-    session = onnxruntime.InferenceSession(
-        plain.SerializeToString(), options, providers=["CPUExecutionProvider"]
-    )
-    expected = session.run(None, {"image": x})[0]
-
-    def distance(who: str, logits: np.ndarray) -> float:
-        if not (difference := relative_difference(logits, expected)) <= TOLERANCE:
-            raise PluginError(
-                f"{case}: the logits of {who} are off by {difference:.3g}, so they were not timed."
-            )
-        return difference
-
-    with build(
-        mnist.model(fused=fused), [count], "cpu" if case.startswith("cpu") else "auto"
-    ) as engine:
-        figures = {"distance from the CPU's logits": distance("trtkit", engine(x))}
+    count = int(case.rpartition("-")[2])
+    digits = Digits(count)
+    backend = "cpu" if case.startswith("cpu") else "auto"
+    with build(mnist.model(fused="fused" in case), [count], backend) as engine:
+        figures = {
+            "distance from the CPU's logits": digits.distance("trtkit", engine(digits.images))
+        }
         if engine.backend == "cpu":
-            repeats = 200 if count == 1 else 1
-            timers = {
-                "trtkit": on_host(lambda: engine(x), repeats),
-                "onnxruntime": on_host(lambda: session.run(None, {"image": x}), repeats),
-            }
-            return _on_cpu(
-                Row.of(case, "float32", engine.ran_on, race(timers, rounds=7), figures=figures)
-            )
+            return _on_cpu(case, engine, digits, figures)
+        return _on_gpu(case, engine, digits, figures)
 
-        with build(plain, [count], engine.backend) as native:
-            figures["the same for tensorrt"] = distance("TensorRT", native(x))
-            if count == 1:
-                usual = _usual_way(native)
-                with gpu():
-                    distance("TensorRT", usual(x))
-                theirs = on_host(lambda: usual(x), 200)
-                timers = {
-                    "trtkit": on_host(lambda: engine(x), 200),
-                    "tensorrt": inside_context(theirs),
-                }
-            else:
-                timers = {"trtkit": _device_time(engine), "tensorrt": _device_time(native)}
-            row = Row.of(case, "float32", engine.ran_on, race(timers, rounds=25), figures=figures)
-    row.aim_for(3 if count > 1 else 2 if fused else 1.25, "tensorrt")
-    if count > 1:
-        ours, theirs_off = figures.values()
-        row.targets["logits no further from the CPU's than tensorrt's"] = ours <= theirs_off
+
+def device_time(engine: Engine, *inputs: np.ndarray) -> Timer:
+    """A timer for all stages of the engine's first profile, without transfers."""
+    assert engine.executor
+    return engine.executor.timers(0, inputs)[1]
+
+
+def _on_gpu(case: str, engine: Engine, digits: Digits, figures: dict[str, float]) -> Row:
+    x = digits.images
+    with ExitStack() as held:
+        native = held.enter_context(build(mnist.model(plugins=False), [len(x)], engine.backend))
+        figures["the same for tensorrt"] = digits.distance("TensorRT", native(x))
+        if len(x) == 1:
+            usual = _usual_way(native, held)
+            with gpu():
+                digits.distance("TensorRT", usual(x))
+            timers = {
+                "trtkit": on_host(lambda: engine(x), 200),
+                "tensorrt": inside_context(on_host(lambda: usual(x), 200)),
+                "tensorrt, graph": on_host(lambda: native(x), 200),
+            }
+        else:
+            timers = {"trtkit": device_time(engine, x), "tensorrt": device_time(native, x)}
+        row = Row.of(case, "float32", engine.ran_on, race(timers, rounds=25), figures=figures)
+    if len(x) == 1:
+        row.aim_for(2 if "fused" in case else 1.25, "tensorrt")
+    else:
+        row.aim_for(3, "tensorrt")
+        ours, theirs = figures.values()
+        row.targets["logits no further from the CPU's than tensorrt's"] = ours <= theirs
     return row
 
 
-def _device_time(engine: Any) -> Timer:
-    ready = engine.executor.prepare(0)
-    return on_device(ready.enqueue_stages, ready.stream)
-
-
-def _usual_way(engine: Any) -> Callable[[np.ndarray], np.ndarray]:
-    """Pinned copies, execute, synchronize: bare PyCUDA and TensorRT calls on the engine's buffers."""
-    ready, cuda = engine.executor.prepare(0), gpu().pycuda
-    context, stream = ready.steps[0], ready.stream.handle
-    host_in, host_out = ready.host["image"], ready.host["logits"]
-    device_in, device_out = ready.tensors["image"].address, ready.tensors["logits"].address
+def _usual_way(engine: Engine, held: ExitStack) -> Callable[[np.ndarray], np.ndarray]:
+    """Pinned copies, execute, synchronize: bare PyCUDA and TensorRT calls on the engine's plan."""
+    (stage,) = engine.program.stages
+    assert isinstance(stage, LayerStage)
+    with gpu() as device:
+        memory = Memory()
+        stream = device.stream()
+        plan = Plan(stage.layers, Messages(engine.backend))
+        context = Context(plan, 0, stream)
+        held.callback(device.on_collection(context, context.free, plan.free, memory.free))
+        image, logits = (memory.zeros(io.shape, io.dtype) for io in engine.io_tensors())
+        host_image = memory.pinned(image.size, image.dtype).reshape(image.shape)
+        host_logits = memory.pinned(logits.size, logits.dtype).reshape(logits.shape)
+        context.bind({"image": image, "logits": logits})
+    cuda = device.pycuda
 
     def call(x: np.ndarray) -> np.ndarray:
-        host_in[...] = x
-        cuda.memcpy_htod_async(device_in, host_in, ready.stream)
-        context.context.execute_async_v3(stream)
-        cuda.memcpy_dtoh_async(host_out, device_out, ready.stream)
-        ready.stream.synchronize()
-        return host_out.copy()
+        host_image[...] = x
+        cuda.memcpy_htod_async(image.address, host_image, stream)
+        context.context.execute_async_v3(stream.handle)
+        cuda.memcpy_dtoh_async(host_logits, logits.address, stream)
+        stream.synchronize()
+        return host_logits.copy()
 
     return call
 
 
-def _on_cpu(row: Row) -> Row:
-    if not row.case.startswith("cpu"):
+def _on_cpu(case: str, engine: Engine, digits: Digits, figures: dict[str, float]) -> Row:
+    repeats = 200 if len(digits.images) == 1 else 1
+    timers = {
+        "trtkit": on_host(lambda: engine(digits.images), repeats),
+        "onnxruntime": on_host(digits.by_onnx_runtime, repeats),
+    }
+    row = Row.of(case, "float32", engine.ran_on, race(timers, rounds=7), figures=figures)
+    if not case.startswith("cpu"):
         row.skipped["tensorrt"] = "no TensorRT backend runs here"
         return row
     row.aim_for(1 / 3, "onnxruntime")
-    if Path("/proc/self/status").exists():
-        kilobytes = subprocess.run(
-            [sys.executable, "-c", PEAK_MEMORY], capture_output=True, check=True
-        ).stdout
-        row.figures["peak memory in GB"] = peak = int(kilobytes) * 1024 / 1e9
+    if STATUS.exists():
+        row.figures["peak memory in GB"] = peak = call_in_process(_peak_gigabytes, seconds=600)
         row.targets["under 2 GB"] = peak < 2
     return row
+
+
+def _peak_gigabytes() -> float:
+    build(mnist.model(), [10_000], "cpu")(mnist.test_set()[0])
+    kilobytes = STATUS.read_text().split("VmHWM:")[1].split()[0]
+    return int(kilobytes) * 1024 / 1e9
 
 
 CASES = dict.fromkeys(["mnist-1", "mnist-fused-1", "mnist-fused-10000", "cpu-10000"], measure)

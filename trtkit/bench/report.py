@@ -7,6 +7,8 @@ from typing import Any, Self
 
 @dataclass(frozen=True)
 class Row:
+    """One case: our time in microseconds, and each peer's."""
+
     case: str
     dtype: str
     ran_on: str
@@ -29,6 +31,7 @@ class Row:
         return cls(case, dtype, ran_on, median, (high - low) / median, peers, **more)
 
     def aim_for(self, speedup: float, peer: str) -> None:
+        """Add the target of being this many times as fast as a peer, if that peer ran."""
         if peer in self.peers:
             self.targets[f"at least {speedup:.2f}x the speed of {peer}"] = (
                 self.peers[peer] / self.us >= speedup
@@ -36,12 +39,16 @@ class Row:
 
 
 @dataclass(frozen=True, repr=False)
-class Report:
+class Benchmark:
+    """A whole run."""
+
     device: str
     versions: dict[str, str]
     rows: list[Row]
+    skipped: dict[str, str] = field(default_factory=dict)  # cases, and why
 
     def as_dict(self) -> dict[str, Any]:
+        """All of it, ready for JSON."""
         return asdict(self)
 
     def __repr__(self) -> str:
@@ -54,10 +61,11 @@ class Report:
             times = {"trtkit": row.us, **row.peers}
             for name, us in times.items():
                 bar = "#" * round(30 * us / max(times.values()))
-                lines.append(f"  {name:14}{us:13,.1f} us {us / row.us:6.2f}x  {bar}")
+                lines.append(f"  {name:16}{us:13,.1f} us {us / row.us:6.2f}x  {bar}")
             lines += [f"  {name}: {value:.3g}" for name, value in row.figures.items()]
             lines += [f"  {name} skipped: {reason}" for name, reason in row.skipped.items()]
             lines += [
                 f"  {'met' if met else 'MISSED'}: {target}" for target, met in row.targets.items()
             ]
+        lines += [f"\n{case} skipped: {reason}" for case, reason in self.skipped.items()]
         return "\n".join(lines)

@@ -14,7 +14,7 @@ from trtkit.kernel.emulator.guarded import Job, Outcome, placeholders, run_guard
 from trtkit.kernel.emulator.module import EmulatedModule
 from trtkit.kernel.gpu.device import why_no_gpu
 from trtkit.plugin import Plugin
-from trtkit.plugin.runner import array_fields, as_launches, with_weights
+from trtkit.plugin.binding import Operands, array_fields, bind, tactics_of
 from trtkit.result import as_list
 
 OTHER_SHAPES = "Pass shapes=[...] with shapes or arrays that it takes, or define example_shapes."
@@ -121,29 +121,16 @@ def _check_kernels(plugin: Plugin, cases: list[Case], seconds: int) -> Verdict:
 
 
 def _jobs(plugin: Plugin, case: Case) -> Iterator[Job]:
-    weights = list(array_fields(plugin).values())
-    outputs = list(
-        map(
-            np.empty,
-            (y.shape for y in case.expected),
-            plugin.infer_dtypes([x.dtype for x in case.inputs]),
-        )
-    )
-    tensors = placeholders([*weights, *case.inputs, *outputs])
-    places = dict(zip(map(id, weights), tensors, strict=False))
-
-    def job(source: Any, returned: Any) -> Job:
-        launches = [
-            (launch, with_weights(launch, places)) for launch in as_launches(plugin, returned)
-        ]
-        return Job(
-            EmulatedModule(source, case.inputs[0].dtype, guarded=True),
-            [*weights, *case.inputs],
-            outputs,
-            launches,
-        )
-
-    yield job(plugin.source, plugin.launch(*tensors[len(weights) :]))
-    if plugin.tuned_source and (tuned := plugin.tuned_launch(*tensors[len(weights) :])):
-        with suppress(UnsupportedError):  # a tuned kernel may be for the GPU alone
-            yield job(plugin.tuned_source, tuned)
+    weights = array_fields(plugin)
+    inputs = [*weights.values(), *case.inputs]
+    dtypes = plugin.infer_dtypes([x.dtype for x in case.inputs])
+    outputs = list(map(np.empty, (y.shape for y in case.expected), dtypes))
+    tensors = placeholders([*inputs, *outputs])
+    places = dict(zip(weights, tensors, strict=False))
+    operands = Operands(tensors[len(weights) : len(inputs)], tensors[len(inputs) :], places)
+    for tactic in tactics_of(plugin):
+        if (launches := bind(plugin, operands, tactic)) is not None:
+            # A tuned kernel may be for the GPU alone.
+            with suppress(*[UnsupportedError] * (tactic.name != "plain")):
+                module = EmulatedModule(tactic.source, case.inputs[0].dtype, guarded=True)
+                yield Job(module, inputs, outputs, [(each, [*each.arguments]) for each in launches])

@@ -18,7 +18,7 @@ BACKENDS = ("tensorrt", "tensorrt-rtx", "cpu")
 
 
 def choose(backend: str) -> tuple[str, dict[str, str]]:
-    """The backend, and the reasons for passing over better ones. One asked for by name never falls back."""
+    """The backend, and why better ones were passed over. One that is named never falls back."""
     if backend in BACKENDS:
         return backend, {}
     if backend != "auto":
@@ -32,41 +32,45 @@ def choose(backend: str) -> tuple[str, dict[str, str]]:
 
 
 def require(backend: str) -> None:
+    """Raise BackendError unless the backend can run here."""
     if reason := why_not(backend):
         raise BackendError(
-            f"The {backend} backend cannot run here: {reason}. Use the cpu backend, or see `trtkit doctor`."
+            f"The {backend} backend cannot run here: {reason}. "
+            "Use the cpu backend, or see `trtkit doctor`."
         )
 
 
 @cache
 def why_not(backend: str) -> str | None:
-    """Why a backend cannot run here. A TensorRT may build for a card and then refuse it, so try a plan."""
+    """Why a backend cannot run here, or None if it can.
+
+    A TensorRT may build for a card and then refuse it, so this tries a plan.
+    """
     if backend == "cpu":
         return None
     if reason := why_no_gpu():
         return reason
     try:
         messages = Messages(backend)
-    except BackendError as error:
-        return str(error).rstrip(".")
-    try:
         plan = smallest_plan(messages)
         with gpu():
             Plan(plan, messages).free()
+    except BackendError as error:
+        return str(error).rstrip(".")
     except TensorRTError as error:
         said = error.records[0].text if error.records else "no reason given"
         return (
-            f"{messages.title} refuses the {gpu().name}, compute capability {gpu().capability} ({said}); "
-            "install a release that supports it (for H100 and H200, tensorrt-rtx 1.6)"
+            f"{messages.title} refuses the {gpu().name}, compute capability {gpu().capability} "
+            f"({said}); install a release that supports it (for H100 and H200, tensorrt-rtx 1.6)"
         )
     return None
 
 
 def smallest_plan(messages: Messages) -> bytes:
-    model = make_model(
-        [helper.make_node("Relu", ["x"], ["y"])], {"x": np.zeros((), np.float32)}, ["y"]
-    )
-    return build_plan(model, [], messages, lambda _: None)
+    """A plan of one ReLU."""
+    relu = helper.make_node("Relu", ["x"], ["y"])
+    model = make_model([relu], {"x": np.zeros((), np.float32)}, ["y"])
+    return build_plan(model, [], messages, lambda _: None, trusted=True)
 
 
 def target(backend: str) -> Target:
@@ -74,9 +78,5 @@ def target(backend: str) -> Target:
     if backend == "cpu":
         return Target(backend)
     card = None if why_no_gpu() else f"{gpu().name} (compute capability {gpu().capability})"
-    return Target(
-        backend,
-        import_tensorrt(backend).__version__,
-        card,
-        f"{platform.system()} {platform.machine()}",
-    )
+    system = f"{platform.system()} {platform.machine()}"
+    return Target(backend, import_tensorrt(backend).__version__, card, system)

@@ -1,68 +1,88 @@
 """The Engine: checks the inputs, picks a profile, and hands over to an executor."""
 
+import os
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
 
 from trtkit.engine import backends, file, profiles
-from trtkit.engine.executors.cpu import CALLER, CpuExecutor
+from trtkit.engine.executors.cpu import CpuExecutor
 from trtkit.engine.executors.gpu import GpuExecutor
-from trtkit.engine.program import IOTensor, Program
-from trtkit.engine.trt.bridge import register_plugins
+from trtkit.engine.executors.protocol import CALLER, Executor
+from trtkit.engine.program import IOTensor, LayerStage, PluginStage, Program
+from trtkit.engine.timings import Timings, time_stages
+from trtkit.engine.trt.creators import register_classes
 from trtkit.engine.trt.library import Messages
 from trtkit.errors import InputError, Record
 from trtkit.files import PathLike, replacing
 from trtkit.plugin import deserialize
-from trtkit.plugin.runner import as_array
+from trtkit.plugin.arrays import as_array, is_on_gpu
+from trtkit.plugin.binding import Typed
+from trtkit.plugin.gpu_tensors import GpuInputs, gpu_inputs, labelled, to_host
 from trtkit.plugin.tracing import called_by
 from trtkit.result import as_list, results
 
 
 class Engine:
-    """Made by `build` or `load`. Call it with NumPy arrays, from any thread."""
+    """Made by `build` or `load`. Call it with NumPy arrays or GPU tensors, from any thread."""
 
     def __init__(
         self, program: Program, passed_over: dict[str, str], messages: Messages | None
     ) -> None:
-        self.program, self.backend, self.passed_over = program, program.target.backend, passed_over
+        self.program = program
+        self.backend = program.target.backend
+        self.passed_over = passed_over  # better backends, and why each is not used
         self.profiles = program.input_profiles()
-        self.records: Sequence[Record] = (
-            messages.records if messages else ()
-        )  # what TensorRT has said
+        self.records: Sequence[Record] = messages.records if messages else ()  # TensorRT's words
         self.first_run_check: Callable[[Engine, Sequence[np.ndarray]], None] | None = None
-        self._lock, self._closed = threading.RLock(), False
-        self._last_pick: tuple[Any, int] = (None, 0)
+        self._lock = threading.RLock()
+        self._closed = False
+        self._process = os.getpid()
+        # A batch of one takes microseconds, so remember even the search for a profile.
+        self._pick = lru_cache(64)(partial(profiles.pick, self.profiles))
         with called_by(CALLER if program.staged else "trtkit.load"):
             self.plugins = [
                 [deserialize(each.data, each.module) for each in stage.plugins]
                 for stage in program.stages
             ]
-        self.executor: CpuExecutor | GpuExecutor | None = None
-        if messages is None:
-            self.executor = CpuExecutor(program, self.plugins)
-        elif not backends.why_not(self.backend):
-            if not program.staged:
-                register_plugins(messages.trt)
-            self.executor = GpuExecutor(program, self.plugins, messages)
-        self.ran_on = (
-            self.executor.ran_on if self.executor else f"nothing here: built for {self.backend}"
-        )
+        self.executor = self._new_executor(messages)
+        self.ran_on = f"nothing here: built for {self.backend}"
+        if self.executor:
+            self.ran_on = self.executor.ran_on
 
     def __call__(self, /, *inputs: Any, profile: int | None = None, **named: Any) -> Any:
-        """Inputs go by position or name. One output comes back as an array, several as a tuple."""
-        return self._run(inputs, named, profile, self.program.outputs)
+        """Run the smallest profile that fits, or the one given. Inputs go by position or name.
+
+        One output comes back as an array, several as a tuple. GPU tensors give GPU tensors.
+        """
+        return self._run(self._in_order(inputs, named), profile, self.program.outputs)
 
     def tensors(
         self, /, *inputs: Any, profile: int | None = None, **named: Any
     ) -> dict[str, np.ndarray]:
-        """Run, and return every tensor that enters or leaves a stage."""
+        """Run, and give every tensor that enters or leaves a stage, by name."""
         names = list(self.program.dtypes)
-        return dict(zip(names, as_list(self._run(inputs, named, profile, names)), strict=True))
+        values = self._run(self._in_order(inputs, named), profile, names)
+        return dict(zip(names, as_list(values), strict=True))
+
+    def timings(self, /, *inputs: Any, profile: int | None = None, **named: Any) -> Timings:
+        """The time of each stage on these inputs, as a table with a chart.
+
+        Each stage's result is checked first, and a wrong one raises PluginError.
+        """
+        values = self._in_order(inputs, named)
+        arrays = self._arrays(to_host(gpu_inputs(values)) if _any_on_gpu(values) else values)
+        with self._lock:
+            chosen = self._pick(tuple(x.shape for x in arrays), profile)
+            tensors = self.tensors(*arrays, profile=chosen)
+            return time_stages(self.program, self.plugins, self._open(), chosen, tensors)
 
     def io_tensors(self, profile: int = 0) -> list[IOTensor]:
+        """The name, type and shapes of each input and output, in this profile."""
         return self.program.io_tensors(profiles.check_number(profile, self.profiles))
 
     def prepare(self, profile: int = 0) -> None:
@@ -71,22 +91,26 @@ class Engine:
             self._open().prepare(profiles.check_number(profile, self.profiles))
 
     def save(self, path: PathLike, *, include_model: bool = True) -> None:
-        """With the model inside, the file can be rebuilt on any other machine."""
+        """Write an engine file. With the model inside, any other machine can rebuild it."""
         file.write(path, self.program if include_model else replace(self.program, model=None))
 
     def export_plan(self, path: PathLike) -> None:
         """Write the bare TensorRT plan, for other programs to load."""
         stages = self.program.stages
-        if self.backend == "cpu" or len(stages) != 1 or stages[0].layers is None:
+        if self.backend == "cpu" or len(stages) != 1 or not isinstance(stages[0], LayerStage):
             raise InputError(
-                f"Only an engine of a single TensorRT plan can export it, and this has {len(stages)} stage(s) for "
-                f"{self.backend}. Use save(), or build with full TensorRT or without plugins."
+                "Only an engine of a single TensorRT plan can export it, and this has "
+                f"{len(stages)} stage(s) for {self.backend}. Use save(), or build with full "
+                "TensorRT or without plugins."
             )
         with replacing(path) as out:
             out.write(stages[0].layers)
 
     def close(self) -> None:
         """Free all that the engine holds on the device."""
+        if os.getpid() != self._process:  # after a fork, all of that is still the parent's
+            self._closed = True
+            return
         with self._lock:
             self._closed = True
             if self.executor:
@@ -101,22 +125,28 @@ class Engine:
     def __repr__(self) -> str:
         lines = [f"Engine on {self.ran_on}"]
         lines += [f"  not {backend}: {reason}" for backend, reason in self.passed_over.items()]
-        for number, (stage, inside) in enumerate(
-            zip(self.program.stages, self.plugins, strict=True)
-        ):
-            what = (
-                f"plugin {inside[0]}"
-                if stage.layers is None
-                else f"layers {', '.join(stage.operators)}"
-            )
+        for number, stage in enumerate(self.program.stages):
+            if isinstance(stage, PluginStage):
+                fastest = "/".join(ranking[0] for ranking in stage.tactics)
+                what = f"plugin {self.plugins[number][0]}{f', tactic {fastest}' if fastest else ''}"
+            else:
+                what = f"layers {', '.join(stage.operators)}"
             lines.append(f"  stage {number}: {what}")
-        lines += [
-            f"  profile {number}: {profiles.describe(each)}"
-            for number, each in enumerate(self.profiles)
-        ]
+        for number, profile in enumerate(self.profiles):
+            lines.append(f"  profile {number}: {profiles.describe(profile)}")
         return "\n".join(lines)
 
-    def _open(self) -> CpuExecutor | GpuExecutor:
+    def _new_executor(self, messages: Messages | None) -> Executor | None:
+        """None for a plan that was built here but cannot run here."""
+        if messages is None:
+            return CpuExecutor(self.program, self.plugins)
+        if backends.why_not(self.backend):
+            return None
+        if not self.program.staged:
+            register_classes(messages.trt, {type(each) for one in self.plugins for each in one})
+        return GpuExecutor(self.program, self.plugins, messages)
+
+    def _open(self) -> Executor:
         if self._closed:
             raise InputError("This engine is closed. Load or build it again.")
         if self.executor is None:
@@ -124,53 +154,66 @@ class Engine:
         assert self.executor
         return self.executor
 
-    def _run(
-        self,
-        inputs: Sequence[Any],
-        named: dict[str, Any],
-        profile: int | None,
-        wanted: Sequence[str],
-    ) -> Any:
-        arrays = self._arrays(inputs, named)
-        request = (profile, [array.shape for array in arrays])
+    def _run(self, values: Sequence[Any], profile: int | None, wanted: Sequence[str]) -> Any:
+        if _any_on_gpu(values):
+            return self._run_on_device(gpu_inputs(values), profile, wanted)
+        arrays = self._arrays(values)
         with self._lock:
             executor = self._open()
-            if (
-                request != self._last_pick[0]
-            ):  # a batch of one takes microseconds, so skip even the search
-                shapes = dict(zip(self.program.inputs, request[1], strict=True))
-                self._last_pick = (request, profiles.pick(self.profiles, shapes, profile))
-            chosen = self._last_pick[1]
-            if check := self.first_run_check:
-                self.first_run_check = None
-                try:
-                    check(self, arrays)
-                except BaseException:
-                    self.first_run_check = (
-                        check  # a plan that failed is not trusted the second time either
-                    )
-                    raise
+            chosen = self._pick(tuple(array.shape for array in arrays), profile)
+            if self.first_run_check:
+                self._check_first_run(arrays)
             return results(executor.run(chosen, arrays, wanted), self.ran_on)
 
-    def _arrays(self, inputs: Sequence[Any], named: dict[str, Any]) -> list[np.ndarray]:
+    def _run_on_device(self, given: GpuInputs, profile: int | None, wanted: Sequence[str]) -> Any:
+        self._require_types(given.tensors)
+        with self._lock:
+            executor = self._open()
+            chosen = self._pick(tuple(tensor.shape for tensor in given.tensors), profile)
+            if self.first_run_check:
+                self._check_first_run(to_host(given))
+            return labelled(executor.run_on_device(chosen, given, wanted), self.ran_on)
+
+    def _check_first_run(self, arrays: Sequence[np.ndarray]) -> None:
+        check = self.first_run_check
+        assert check
+        self.first_run_check = None  # the check calls this engine too
+        try:
+            check(self, arrays)
+        except BaseException:
+            self.first_run_check = check  # a plan that failed is not trusted the next time either
+            raise
+
+    def _in_order(self, inputs: Sequence[Any], named: dict[str, Any]) -> Sequence[Any]:
         names = self.program.inputs
-        if named or len(inputs) != len(names):
-            if len(inputs) > len(names) or named.keys() != set(names[len(inputs) :]):
-                raise InputError(
-                    f"The engine takes {list(names)}, but got {len(inputs)} array(s) and names {list(named)}."
-                )
-            inputs = [*inputs, *(named[name] for name in names[len(inputs) :])]
-        arrays = []
-        for name, value in zip(names, inputs, strict=True):
-            dtype = self.program.dtypes[name]
-            array = (
-                value
-                if isinstance(value, np.ndarray)
-                else as_array(value, dtype, f"Input {name!r}")
+        if not named and len(inputs) == len(names):
+            return inputs
+        remaining = names[len(inputs) :]
+        if len(inputs) > len(names) or named.keys() != set(remaining):
+            raise InputError(
+                f"The engine takes {list(names)}, but got {len(inputs)} array(s) "
+                f"and names {list(named)}."
             )
-            if array.dtype != dtype:
-                raise InputError(
-                    f"Input {name!r} is {array.dtype}, but must be {dtype}. Convert it with .astype('{dtype}')."
-                )
-            arrays.append(array)
+        return [*inputs, *(named[name] for name in remaining)]
+
+    def _arrays(self, values: Sequence[Any]) -> list[np.ndarray]:
+        arrays = list(values)
+        for number, name in enumerate(self.program.inputs):
+            if not isinstance(arrays[number], np.ndarray):
+                dtype = self.program.dtypes[name]
+                arrays[number] = as_array(arrays[number], dtype, f"Input {name!r}")
+        self._require_types(arrays)
         return arrays
+
+    def _require_types(self, values: Sequence[Typed]) -> None:
+        for name, value in zip(self.program.inputs, values, strict=True):
+            dtype = self.program.dtypes[name]
+            if value.dtype != dtype:
+                raise InputError(
+                    f"Input {name!r} is {value.dtype}, but must be {dtype}. "
+                    f"Convert it with .astype('{dtype}')."
+                )
+
+
+def _any_on_gpu(values: Sequence[Any]) -> bool:
+    return any(map(is_on_gpu, values))

@@ -4,7 +4,8 @@ from dataclasses import asdict
 from typing import Any
 
 from trtkit.engine import file
-from trtkit.engine.program import StoredPlugin
+from trtkit.engine.manifest import format_of
+from trtkit.engine.program import IOTensor, PluginStage, Stage, StoredPlugin
 from trtkit.errors import EngineFileError
 from trtkit.files import PathLike
 from trtkit.plugin import blob
@@ -20,48 +21,38 @@ def inspect(path: PathLike) -> dict[str, Any]:
             "trtkit.load(path).save(new_path) turns it into an engine file."
         )
     program = file.read(path)
+    profiles = map(program.io_tensors, range(len(program.profiles)))
     return {
-        "format": file.FORMAT,
+        "format": format_of(program),
         "target": asdict(program.target),
         "model_bytes": program.model and len(program.model),
-        "profiles": [
-            [
-                {
-                    "name": io.name,
-                    "direction": io.direction,
-                    "dtype": io.dtype.name,
-                    "shape": str(io.range),
-                }
-                | io.range._asdict()
-                | {"bytes": io.nbytes}
-                for io in program.io_tensors(number)
-            ]
-            for number in range(len(program.profiles))
-        ],
-        "stages": [
-            {
-                "kind": "plugin" if stage.layers is None else "layers",
-                "operators": stage.operators,
-                "inputs": stage.inputs,
-                "outputs": stage.outputs,
-                "bytes": len(stage.layers or stage.plugins[0].data),
-                "plugins": list(map(_plugin, stage.plugins)),
-            }
-            for stage in program.stages
-        ],
+        "profiles": [list(map(_tensor, tensors)) for tensors in profiles],
+        "constants": {name: value.nbytes for name, value in program.constants.items()},
+        "stages": list(map(_stage, program.stages)),
     }
+
+
+def _tensor(io: IOTensor) -> dict[str, Any]:
+    named = {"name": io.name, "direction": io.direction, "dtype": io.dtype.name}
+    return {**named, "shape": str(io.range), **io.range._asdict(), "bytes": io.nbytes}
+
+
+def _stage(stage: Stage) -> dict[str, Any]:
+    if isinstance(stage, PluginStage):
+        kind = {"kind": "plugin", "bytes": len(stage.plugin.data), "tactics": stage.tactics}
+    else:
+        kind = {"kind": "layers", "bytes": len(stage.layers)}
+    tensors = {"inputs": stage.inputs, "outputs": stage.outputs}
+    plugins = list(map(_plugin, stage.plugins))
+    return {**kind, "operators": stage.operators, **tensors, "plugins": plugins}
 
 
 def _plugin(stored: StoredPlugin) -> dict[str, Any]:
     parsed = blob.read(stored.data)
-    fields = {
-        name: values.tobytes().decode(errors="backslashreplace")
-        if values.dtype == BYTES
-        else values.tolist()
-        for name, values in parsed.fields.items()
-    }
-    return parsed.plugin_id._asdict() | {
-        "module": stored.module,
-        "fields": fields,
-        "hex": stored.data.hex(),
-    }
+    fields = {}
+    for name, values in parsed.fields.items():
+        is_text = values.dtype == BYTES
+        text = values.tobytes().decode(errors="backslashreplace") if is_text else None
+        fields[name] = text if is_text else values.tolist()
+    described = {"module": stored.module, "fields": fields, "hex": stored.data.hex()}
+    return parsed.plugin_id._asdict() | described

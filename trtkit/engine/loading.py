@@ -10,77 +10,72 @@ import onnx
 from trtkit.engine import backends, file
 from trtkit.engine.building import build
 from trtkit.engine.engine import Engine
-from trtkit.engine.program import Program, Stage, Target
-from trtkit.engine.trt.bridge import register_plugins
+from trtkit.engine.program import LayerStage, Program, Target
+from trtkit.engine.trt.creators import register_plugins
 from trtkit.engine.trt.library import Messages
-from trtkit.engine.trt.runtime import Plan
+from trtkit.engine.trt.runtime import describe_plan
 from trtkit.engine.verification import check_first_run
 from trtkit.errors import EngineFileError, Notice, TensorRTError
 from trtkit.files import PathLike
-from trtkit.kernel.gpu.device import gpu
 from trtkit.plugin import blob, registry
+
+TARGET_WORDS = {"tensorrt_version": "TensorRT", "gpu": "GPU"}
 
 
 def load(path: PathLike, backend: str = "auto", *, verify: bool = True) -> Engine:
-    """Open an engine file or a raw TensorRT plan. The file is never changed. `verify` is as for `build`."""
+    """Open an engine file or a raw TensorRT plan, which is never changed, and give an Engine.
+
+    A file that was made for another machine is rebuilt in memory from the model inside it.
+    `backend` and `verify` are as for `build`.
+    """
     path = file.locate(path)
     if plan := file.raw_plan(path):
         return _load_plan(path, plan, backend)
     program = file.read(path)
-    for plugin in (plugin for stage in program.stages for plugin in stage.plugins):
-        registry.find(blob.read(plugin.data).plugin_id, plugin.module)
+    for stage in program.stages:
+        for plugin in stage.plugins:
+            registry.find(blob.read(plugin.data).plugin_id, plugin.module)
 
-    built_for = program.target.backend
-    chosen, passed_over = backends.choose(backend)
-    if (
-        backend == "auto"
-        and not program.model
-        and built_for in backends.BACKENDS
-        and not backends.why_not(built_for)
-    ):
-        chosen, passed_over = (
-            built_for,
-            {},
-        )  # a better backend is no use with nothing to rebuild from
+    chosen, passed_over = _choose(program, backend)
     backends.require(chosen)
-
     difference = _difference(program.target, backends.target(chosen))
     if not difference:
         try:
-            engine = Engine(program, passed_over, None if chosen == "cpu" else Messages(chosen))
-            if (
-                verify and program.model and program.has_plugins_inside_a_plan
-            ):  # it may never have been run
-                check_first_run(
-                    engine, partial(build, onnx.load_from_string(program.model), backend="cpu")
-                )
-            return engine
+            return _as_it_is(program, passed_over, verify)
         except TensorRTError as error:
             difference = f"has a plan that this TensorRT refuses ({error})"
     if not program.model:
         raise EngineFileError(
-            f"{path} is incompatible: it {difference}. It holds no model to rebuild from, so build it again "
-            "here, or save it there with include_model=True."
+            f"{path} is incompatible: it {difference}. It holds no model to rebuild from, so "
+            "build it again here, or save it there with include_model=True."
         )
-    warnings.warn(
-        f"{path} {difference}. Rebuilding it from its model; the file is unchanged.",
-        Notice,
-        stacklevel=2,
-    )
-    staged = program.staged and built_for == "tensorrt"  # only there was it the user's choice
-    return build(
-        onnx.load_from_string(program.model),
-        program.input_profiles(),
-        backend,
-        staged=staged,
-        verify=verify,
-    )
+    message = f"{path} {difference}. Rebuilding it from its model; the file is unchanged."
+    warnings.warn(message, Notice, stacklevel=2)
+    staged = program.staged and program.target.backend == "tensorrt"  # only there was it a choice
+    model = onnx.load_from_string(program.model)
+    return build(model, program.input_profiles(), backend, staged=staged, verify=verify)
+
+
+def _choose(program: Program, backend: str) -> tuple[str, dict[str, str]]:
+    built_for = program.target.backend
+    runs_here = built_for in backends.BACKENDS and not backends.why_not(built_for)
+    if backend == "auto" and not program.model and runs_here:
+        return built_for, {}  # a better backend is no use with nothing to rebuild from
+    return backends.choose(backend)
+
+
+def _as_it_is(program: Program, passed_over: dict[str, str], verify: bool) -> Engine:
+    backend = program.target.backend
+    engine = Engine(program, passed_over, None if backend == "cpu" else Messages(backend))
+    if verify and program.model and program.has_plugins_inside_a_plan:  # it may never have run
+        check_first_run(engine, partial(build, onnx.load_from_string(program.model), backend="cpu"))
+    return engine
 
 
 def _difference(built: Target, here: Target) -> str | None:
     for key, value in asdict(built).items():
         if value is not None and value != getattr(here, key):
-            what = key.replace("tensorrt_version", "TensorRT").replace("gpu", "GPU")
+            what = TARGET_WORDS.get(key, key)
             return f"was built for {what} {value}, and here it is {getattr(here, key)}"
     return None
 
@@ -88,35 +83,32 @@ def _difference(built: Target, here: Target) -> str | None:
 def _load_plan(path: Path, data: bytes, backend: str) -> Engine:
     """A raw plan does not say which TensorRT made it, so ask each."""
     reasons = {}
-    for candidate in backends.BACKENDS[:2] if backend == "auto" else [backends.choose(backend)[0]]:
-        if (
-            reason := "a plan needs TensorRT and a GPU"
-            if candidate == "cpu"
-            else backends.why_not(candidate)
-        ):
-            reasons[candidate] = reason
+    candidates = backends.BACKENDS[:2] if backend == "auto" else [backends.choose(backend)[0]]
+    for candidate in candidates:
+        reason = backends.why_not(candidate)
+        if reason or candidate == "cpu":
+            reasons[candidate] = reason or "a plan needs TensorRT and a GPU"
             continue
         messages = Messages(candidate)
         if candidate == "tensorrt":
             register_plugins(messages.trt)
         try:
-            with gpu():
-                plan = Plan(data, messages)
-                try:
-                    inputs, outputs, dtypes, profiles = plan.describe()
-                finally:
-                    plan.free()
+            plan = describe_plan(data, messages)
         except TensorRTError as error:
             reasons[candidate] = str(error)
             continue
-        stages = (Stage(inputs, outputs, ("a raw plan",), data),)
-        target = backends.target(candidate)
-        return Engine(
-            Program(target, inputs, outputs, dtypes, profiles, stages, candidate != "tensorrt"),
-            reasons,
-            messages,
+        program = Program(
+            backends.target(candidate),
+            plan.inputs,
+            plan.outputs,
+            plan.dtypes,
+            plan.profiles,
+            (LayerStage(plan.inputs, plan.outputs, ("a raw plan",), data),),
+            staged=candidate != "tensorrt",
         )
+        return Engine(program, reasons, messages)
     tried = "; ".join(f"{name}: {reason}" for name, reason in reasons.items())
     raise EngineFileError(
-        f"{path} is a raw TensorRT plan that is damaged or cannot run here ({tried}). Build again from its ONNX model."
+        f"{path} is a raw TensorRT plan that is damaged or cannot run here ({tried}). "
+        "Build again from its ONNX model."
     )

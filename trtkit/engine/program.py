@@ -1,51 +1,59 @@
 """A built engine as plain data: what `build` makes, a file holds and an executor runs."""
 
+import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
-Shape = tuple[int, ...]
-
-
-class Range(NamedTuple):
-    """The shapes that one tensor has in one profile. TensorRT tunes for `opt`."""
-
-    min: Shape
-    opt: Shape
-    max: Shape
-
-    def holds(self, shape: Shape) -> bool:
-        return len(shape) == len(self.min) and all(
-            low <= size <= high for low, size, high in zip(self.min, shape, self.max, strict=True)
-        )
-
-    def __str__(self) -> str:
-        sizes = (
-            f"{low}" if low == high else f"({low} to {high})"
-            for low, high in zip(self.min, self.max, strict=True)
-        )
-        return "x".join(sizes).replace("-1", "?") or "scalar"
-
-
-Profile = dict[str, Range]
+from trtkit.graph.shapes import BY_DATA, Profile, Range, Sizes
+from trtkit.plugin import Plugin, blob
 
 
 @dataclass(frozen=True)
 class StoredPlugin:
-    data: bytes  # from Plugin.serialize
+    """A plugin as an engine keeps it."""
+
+    data: bytes = field(repr=False)  # from Plugin.serialize
     module: str  # where its class was defined, to tell the user what to import
+
+    @classmethod
+    def of(cls, plugin: Plugin) -> "StoredPlugin":
+        """Serialize this plugin."""
+        return cls(plugin.serialize(), type(plugin).__module__)
 
 
 @dataclass(frozen=True)
-class Stage:
-    """Either one plugin, or a stretch of layers. A full TensorRT plan is layers with plugins inside."""
+class LayerStage:
+    """A stretch of layers. With full TensorRT, plugins may be inside it."""
 
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     operators: tuple[str, ...]
-    layers: bytes | None = field(default=None, repr=False)  # a TensorRT plan, or ONNX for the CPU
-    plugins: tuple[StoredPlugin, ...] = field(default=(), repr=False)
+    layers: bytes = field(repr=False)  # a TensorRT plan, or ONNX for the CPU
+    plugins: tuple[StoredPlugin, ...] = ()
+
+
+@dataclass(frozen=True)
+class PluginStage:
+    """One plugin, which the kit launches itself."""
+
+    inputs: tuple[str, ...]  # "" for an optional one that is left out
+    outputs: tuple[str, ...]
+    plugin: StoredPlugin
+    tactics: tuple[tuple[str, ...], ...] = ()  # if they were timed: for each profile, fastest first
+
+    @property
+    def operators(self) -> tuple[str, ...]:
+        """The plugin's name, as its ONNX node has it."""
+        return (blob.read(self.plugin.data).plugin_id.name,)
+
+    @property
+    def plugins(self) -> tuple[StoredPlugin, ...]:
+        """The plugin, as a LayerStage would list it."""
+        return (self.plugin,)
+
+
+Stage = LayerStage | PluginStage
 
 
 @dataclass(frozen=True)
@@ -59,7 +67,32 @@ class Target:
 
 
 @dataclass(frozen=True)
+class IOTensor:
+    """An input or output of an engine, in one profile."""
+
+    name: str
+    direction: str  # "input" or "output"
+    dtype: np.dtype
+    range: Range
+
+    @property
+    def shape(self) -> Sizes:
+        """The largest in the profile, which its buffer holds. -1 depends on the data."""
+        return self.range.max
+
+    @property
+    def nbytes(self) -> int | None:
+        """The size of its buffer, or None if that depends on the data."""
+        return None if BY_DATA in self.shape else math.prod(self.shape) * self.dtype.itemsize
+
+    def __repr__(self) -> str:
+        return f"<{self.direction} {self.name}: {self.dtype} {self.range}, {self.nbytes} bytes>"
+
+
+@dataclass(frozen=True)
 class Program:
+    """Stages in order, and the tensors that pass between them."""
+
     target: Target
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
@@ -68,44 +101,22 @@ class Program:
     stages: tuple[Stage, ...]
     staged: bool = True
     model: bytes | None = field(default=None, repr=False)  # the source, to rebuild from
+    constants: dict[str, np.ndarray] = field(default_factory=dict, repr=False)  # that plugins read
 
     @property
     def has_plugins_inside_a_plan(self) -> bool:
-        return any(stage.layers and stage.plugins for stage in self.stages)
+        """Whether TensorRT itself calls a plugin."""
+        return any(isinstance(stage, LayerStage) and stage.plugins for stage in self.stages)
 
     def input_profiles(self) -> list[Profile]:
+        """Each profile, for the inputs alone."""
         return [{name: profile[name] for name in self.inputs} for profile in self.profiles]
 
-    def io_tensors(self, profile: int) -> list["IOTensor"]:
-        named = [
-            *((name, "input") for name in self.inputs),
-            *((name, "output") for name in self.outputs),
-        ]
+    def io_tensors(self, profile: int) -> list[IOTensor]:
+        """The inputs and then the outputs, in this profile."""
+        ranges = self.profiles[profile]
         return [
-            IOTensor(name, way, self.dtypes[name], self.profiles[profile][name])
-            for name, way in named
+            IOTensor(name, direction, self.dtypes[name], ranges[name])
+            for direction, names in (("input", self.inputs), ("output", self.outputs))
+            for name in names
         ]
-
-
-@dataclass(frozen=True)
-class IOTensor:
-    name: str
-    direction: str
-    dtype: np.dtype
-    range: Range
-
-    @property
-    def shape(self) -> Shape:
-        """The largest in the profile, for which its buffer is made. -1 is a size that depends on the data."""
-        return self.range.max
-
-    @property
-    def nbytes(self) -> int | None:
-        return (
-            None
-            if -1 in self.shape
-            else int(np.prod(self.shape, dtype=object)) * self.dtype.itemsize
-        )
-
-    def __repr__(self) -> str:
-        return f"<{self.direction} {self.name}: {self.dtype} {self.range}, {self.nbytes} bytes>"

@@ -7,55 +7,44 @@ from functools import partial
 
 import numpy as np
 
+from trtkit.comparing import NETWORK_TOLERANCE, relative_difference
 from trtkit.engine.engine import Engine
-from trtkit.errors import InputError, Notice, PluginError, UnsupportedError
+from trtkit.errors import CompileError, InputError, Notice, PluginError
+from trtkit.graph.shapes import Profile
 from trtkit.result import as_list
 
 STAGED = "Build with staged=True to run the plugins between TensorRT plans instead of inside one."
-TOLERANCE = (
-    0.02  # relative norm: float16 and TF32 layers stay well below it, a wrong kernel far above
-)
 
 
 def check_first_run(engine: Engine, build_on_cpu: Callable[..., Engine]) -> None:
-    """The CPU's engine is built now, while the plugin classes are those that the plan was made with."""
-    smallest = min(
-        engine.profiles, key=lambda profile: sum(math.prod(each.min) for each in profile.values())
-    )
+    """Have the engine's first run compared, or give a Notice if the CPU cannot run the model.
+
+    The CPU's engine is built now, while the plugin classes are those that the plan was made with.
+    """
+    smallest = min(engine.profiles, key=_least_values)
     try:
-        engine.first_run_check = partial(
-            _compare, build_on_cpu([{name: each.min for name, each in smallest.items()}])
-        )
-    except (UnsupportedError, InputError) as error:
-        warnings.warn(
-            f"The plan cannot be compared with the CPU backend: {error}", Notice, stacklevel=3
-        )
+        on_cpu = build_on_cpu([{name: shapes.min for name, shapes in smallest.items()}])
+    except (CompileError, InputError) as error:
+        message = f"The plan cannot be compared with the CPU backend: {error}"
+        warnings.warn(message, Notice, stacklevel=3)
+    else:
+        engine.first_run_check = partial(_compare, on_cpu)
+
+
+def _least_values(profile: Profile) -> int:
+    return sum(math.prod(shapes.min) for shapes in profile.values())
 
 
 def _compare(on_cpu: Engine, engine: Engine, inputs: Sequence[np.ndarray]) -> None:
-    sample = [
-        np.resize(x, shapes.min)
-        for x, shapes in zip(inputs, on_cpu.profiles[0].values(), strict=True)
-    ]
+    shapes = [each.min for each in on_cpu.profiles[0].values()]
+    sample = list(map(np.resize, inputs, shapes))
     expected = as_list(on_cpu(*sample))
-    for name, wanted, got in zip(
-        engine.program.outputs, expected, as_list(engine(*sample)), strict=True
-    ):
-        if not (difference := relative_difference(got, wanted)) <= TOLERANCE:
+    actual = as_list(engine(*sample))
+    for name, got, wanted in zip(engine.program.outputs, actual, expected, strict=True):
+        difference = relative_difference(got, wanted)
+        if difference > NETWORK_TOLERANCE:
             raise PluginError(
-                f"Output {name!r} differs from the CPU backend's by {difference:.3g} (relative norm; {TOLERANCE} "
-                f"is allowed). {STAGED} If the difference is expected, pass verify=False."
+                f"Output {name!r} differs from the CPU backend's by {difference:.3g} (relative "
+                f"norm; {NETWORK_TOLERANCE} is allowed). {STAGED} If the difference is expected, "
+                "pass verify=False."
             )
-
-
-def relative_difference(got: np.ndarray, wanted: np.ndarray) -> float:
-    got, wanted = np.asarray(got, np.float64), np.asarray(wanted, np.float64)
-    finite = np.isfinite(wanted)
-    if got.shape != wanted.shape or not np.array_equal(
-        got[~finite], wanted[~finite], equal_nan=True
-    ):
-        return math.inf
-    return float(
-        np.linalg.norm(got[finite] - wanted[finite])
-        / max(float(np.linalg.norm(wanted[finite])), 1e-6)
-    )

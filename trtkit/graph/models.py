@@ -8,10 +8,15 @@ import onnx
 from onnx import helper, numpy_helper
 
 from trtkit.errors import InputError
-from trtkit.graph.nodes import DOMAIN, plugin_node
-from trtkit.graph.shapes import tensor_types, value_info
-from trtkit.plugin import Plugin
+from trtkit.graph.evaluating import evaluate
+from trtkit.graph.nodes import declare_domain, plugin_node
+from trtkit.graph.parts import Parts, value_info
+from trtkit.graph.ports import infer_ports
+from trtkit.graph.tidying import tidy
+from trtkit.plugin import Plugin, Port
 from trtkit.result import as_list
+
+OPSET = 19
 
 
 def make_model(
@@ -20,46 +25,62 @@ def make_model(
     outputs: Sequence[str],
     weights: dict[str, np.ndarray] | None = None,
 ) -> onnx.ModelProto:
-    """Each input has the type and shape of its example, with the first axis as a dynamic batch."""
-    if not isinstance(nodes, list | tuple) or not all(
-        isinstance(node, onnx.NodeProto) for node in nodes
-    ):
+    """A model of these nodes, with the first axis of each input as a dynamic batch.
+
+    inputs: an example array for each name, which gives its type and shape.
+    outputs: the names of the tensors to give back.
+    weights: an array for each constant that the nodes read.
+    """
+    is_list = isinstance(nodes, list | tuple)
+    if not is_list or not all(isinstance(node, onnx.NodeProto) for node in nodes):
         raise InputError(
-            "nodes should be a list of ONNX nodes, from onnx.helper.make_node or trtkit.plugin_node."
+            "nodes should be a list of ONNX nodes, from onnx.helper.make_node or "
+            "trtkit.plugin_node."
         )
-    if not isinstance(inputs, dict) or not all(
-        isinstance(x, np.ndarray | np.generic) for x in inputs.values()
-    ):
+    examples = inputs.values() if isinstance(inputs, dict) else [None]
+    if not all(isinstance(x, np.ndarray | np.generic) for x in examples):
         raise InputError(
             f"Each input needs a name and an example array, as in {{'x': x}}, not {inputs!r:.80}."
         )
+    batched = {name: [None, *x.shape[1:]][: x.ndim] for name, x in inputs.items()}
     graph = helper.make_graph(
         nodes,
         "model",
-        [value_info(name, x.dtype, [None, *x.shape[1:]][: x.ndim]) for name, x in inputs.items()],
-        [onnx.ValueInfoProto(name=name) for name in as_list(outputs)],
-        [
-            numpy_helper.from_array(np.asarray(value), name)
-            for name, value in (weights or {}).items()
-        ],
+        [value_info(name, x.dtype, batched[name]) for name, x in inputs.items()],
+        [value_info(name) for name in as_list(outputs)],
+        [numpy_helper.from_array(np.asarray(x), name) for name, x in (weights or {}).items()],
     )
-    opsets = [helper.make_opsetid("", 19), helper.make_opsetid(DOMAIN, 1)]
-    model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
-    with suppress(
-        InputError
-    ):  # a plugin may be defined later, and `build` reports what is still wrong
-        types = tensor_types(model)
-        for output in model.graph.output:
-            if output.name in types:
-                output.type.tensor_type.elem_type = types[output.name].elem_type
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=9)
+    declare_domain(model)
+    with suppress(InputError):  # a plugin may be defined later, and `build` says what is wrong
+        _declare_outputs(tidy(model), inputs)
     return model
 
 
-def plugin_model(plugin: Plugin, *examples: np.ndarray) -> onnx.ModelProto:
-    """A model that is one plugin, for inputs of exactly these types and shapes."""
-    inputs = {f"x{number}": example for number, example in enumerate(examples)}
+def plugin_model(plugin: Plugin, *examples: np.ndarray | None) -> onnx.ModelProto:
+    """A model that is one plugin, for inputs of exactly these types and shapes.
+
+    Its inputs are x0, x1 and so on, and its outputs y0, y1. None leaves an optional input out.
+    """
+    names = ["" if x is None else f"x{number}" for number, x in enumerate(examples)]
+    inputs = {name: x for name, x in zip(names, examples, strict=True) if x is not None}
     outputs = [f"y{number}" for number in range(getattr(plugin, "num_outputs", 1))]
-    model = make_model([plugin_node(plugin, list(inputs), outputs)], inputs, outputs)
-    for value, example in zip(model.graph.input, examples, strict=True):
+    model = make_model([plugin_node(plugin, names, outputs)], inputs, outputs)
+    for value, example in zip(model.graph.input, inputs.values(), strict=True):
         value.CopyFrom(value_info(value.name, example.dtype, example.shape))
     return model
+
+
+def _declare_outputs(model: onnx.ModelProto, examples: dict[str, np.ndarray]) -> None:
+    """ONNX's checker wants each output's type and rank."""
+    parts = Parts(model)
+    given = {name: Port(name, x.dtype, x.shape) for name, x in examples.items()}
+    ports = infer_ports(parts, given)
+    for output in model.graph.output:
+        port = ports.get(output.name, Port(output.name))
+        output.CopyFrom(value_info(port.name, port.dtype))
+        if port.shape is None:
+            arrays = {name: np.asarray(x) for name, x in examples.items()}
+            array = evaluate(parts, arrays, [port.name])[port.name]
+            port = Port(port.name, array.dtype, array.shape)
+        output.CopyFrom(value_info(port.name, port.dtype, [None] * len(port.shape or ())))

@@ -1,189 +1,147 @@
 """Work out the type and shapes of every tensor that passes between pieces, with no GPU."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
-import onnx
-from onnx import helper
 
-from trtkit.engine.executors.cpu import run_session, start_session
-from trtkit.engine.program import Profile, Range, Shape
 from trtkit.errors import InputError
-from trtkit.graph.cutting import Piece, as_model
-from trtkit.graph.nodes import declare_domain, plugin_of
+from trtkit.graph.cutting import LayerPiece, Piece, PluginPiece
+from trtkit.graph.dependence import dependence
+from trtkit.graph.evaluating import layers_session
+from trtkit.graph.nodes import nested
+from trtkit.graph.parts import Parts, value_info
+from trtkit.graph.ports import infer_ports, is_fixed
+from trtkit.plugin import Port
+from trtkit.plugin.binding import Need, layout
 
-Typed = tuple[np.dtype, Shape]
+Sizes = tuple[int, ...]
+BY_DATA = -1  # a size that depends on the data
 FILLS = ([0], [1], [-100, 0, 100, 1, 7])  # inputs for finding shapes by running
 
 
-def dtype_of(element_type: int) -> np.dtype:
-    try:
-        return np.dtype(helper.tensor_dtype_to_np_dtype(element_type))
-    except KeyError:
-        return np.dtype(object)
+class Range(NamedTuple):
+    """The shapes that one tensor has in one profile. TensorRT tunes for `opt`."""
+
+    min: Sizes
+    opt: Sizes
+    max: Sizes
+
+    def holds(self, shape: Sizes) -> bool:
+        """Whether this shape lies between `min` and `max`, on every axis."""
+        if len(shape) != len(self.min):
+            return False
+        return all(a <= size <= b for a, size, b in zip(self.min, shape, self.max, strict=True))
+
+    def __str__(self) -> str:
+        pairs = zip(self.min, self.max, strict=True)
+        sizes = [f"{low}" if low == high else f"({low} to {high})" for low, high in pairs]
+        return "x".join(sizes).replace(str(BY_DATA), "?") or "scalar"
 
 
-def value_info(
-    name: str, dtype: np.dtype, shape: Sequence[int | None] | None
-) -> onnx.ValueInfoProto:
-    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), shape)
+Profile = dict[str, Range]
 
 
-def tensor_types(model: onnx.ModelProto) -> dict[str, Any]:
-    """The type of every tensor. ONNX's inference stops at a plugin, so tell it those and go again."""
-    model = onnx.ModelProto.FromString(model.SerializeToString())
-    declare_domain(model)
-    while True:
-        try:
-            model = onnx.shape_inference.infer_shapes(model)
-        except onnx.shape_inference.InferenceError as error:
-            raise InputError(f"The model is not valid ONNX: {error}. Export it again.") from None
-        values = [*model.graph.input, *model.graph.value_info, *model.graph.output]
-        types = {
-            value.name: value.type.tensor_type
-            for value in values
-            if value.type.tensor_type.elem_type
-        }
-        found = []
-        for node in model.graph.node:
-            pending = (
-                node.output
-                and node.output[0] not in types
-                and all(name in types for name in node.input)
-            )
-            if pending and (plugin := plugin_of(node)):
-                dtypes = plugin.infer_dtypes(
-                    [dtype_of(types[name].elem_type) for name in node.input]
-                )
-                for name, dtype in zip(node.output, dtypes, strict=True):
-                    found.append(
-                        helper.make_tensor_value_info(
-                            name, helper.np_dtype_to_tensor_dtype(dtype), None
-                        )
-                    )
-        if not found:
-            return types
-        model.graph.value_info.extend(found)
+def propagate(
+    parts: Parts, pieces: Sequence[Piece], dtypes: Mapping[str, np.dtype], profiles: list[Profile]
+) -> tuple[dict[str, np.dtype], list[Profile]]:
+    """Extend the inputs' types and profiles to all tensors, by following min, opt and max."""
+    is_bounded = any(isinstance(p, PluginPiece) and p.plugin.__bounded__ for p in pieces)
+    followed: dict[object, dict[str, Need]] = {}
+    extended = []
+    for profile in profiles:
+        corners = []
+        for corner in Range._fields:
+            shapes = {name: getattr(each, corner) for name, each in profile.items()}
+            empty = is_bounded and corner == "min"  # a kernel may decide on no items at all
+            key = (*shapes.values(), empty)
+            if key not in followed:
+                known = {name: Need(shape, dtypes[name]) for name, shape in shapes.items()}
+                followed[key] = _follow(parts, pieces, known, empty)
+            corners.append(followed[key])
+        extended.append({n: _spanning([each[n].shape for each in corners]) for n in corners[0]})
+    return {name: need.dtype for name, need in corners[0].items()}, extended
 
 
 def common_shape(name: str, profiles: Sequence[Profile]) -> list[int | None]:
-    """The sizes that never change, and None for the rest."""
+    """The sizes of a tensor that never change, and None for the rest."""
     shapes = [shape for profile in profiles for shape in profile[name]]
     return [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True)]
 
 
-def propagate(
-    model: onnx.ModelProto,
-    pieces: list[Piece],
-    dtypes: dict[str, np.dtype],
-    profiles: list[Profile],
-) -> tuple[dict[str, np.dtype], list[Profile]]:
-    """Extend the inputs' types and profiles to all tensors, by following each profile's three shapes."""
-    followed: dict[tuple[Shape, ...], dict[str, Typed]] = {}
-    extended = []
-    for profile in profiles:
-        corners = []
-        for corner in range(3):
-            shapes = tuple(shapes[corner] for shapes in profile.values())
-            if shapes not in followed:
-                start = {
-                    name: (dtypes[name], shape) for name, shape in zip(profile, shapes, strict=True)
-                }
-                followed[shapes] = _follow(model, pieces, start)
-            corners.append(followed[shapes])
-        extended.append(
-            {name: _spanning([corner[name][1] for corner in corners]) for name in corners[0]}
-        )
-    return {name: dtype for name, (dtype, _) in corners[0].items()}, extended
-
-
-def _spanning(shapes: list[Shape]) -> Range:
-    sizes = list(zip(*shapes, strict=True))
-    return Range(
-        tuple(map(min, sizes)), shapes[1], tuple(-1 if -1 in each else max(each) for each in sizes)
-    )
+def _spanning(shapes: list[Sizes]) -> Range:
+    axes = list(zip(*shapes, strict=True))
+    largest = [BY_DATA if BY_DATA in sizes else max(sizes) for sizes in axes]
+    return Range(tuple(map(min, axes)), shapes[1], tuple(largest))
 
 
 def _follow(
-    model: onnx.ModelProto, pieces: list[Piece], known: dict[str, Typed]
-) -> dict[str, Typed]:
+    parts: Parts, pieces: Sequence[Piece], known: dict[str, Need], empty: bool
+) -> dict[str, Need]:
     for piece in pieces:
-        inputs = [known[name] for name in piece.inputs]
-        if any(-1 in shape for _, shape in inputs):
+        if any(BY_DATA in known[name].shape for name in piece.inputs if name):
             raise InputError(
-                f"The size of one of {piece.inputs} depends on the data, so no plugin can follow it. "
-                "Pad it to a fixed size."
+                f"The size of one of {piece.inputs} depends on the data, so no plugin can follow "
+                "it. Pad it to a fixed size."
             )
-        outputs: list[Typed] | None
-        if piece.plugin:
-            dtypes = piece.plugin.infer_dtypes([dtype for dtype, _ in inputs])
-            outputs = list(
-                zip(dtypes, piece.plugin.infer_shapes([shape for _, shape in inputs]), strict=True)
-            )
+        if isinstance(piece, PluginPiece):
+            outputs = _of_plugin(piece, known, empty)
         else:
-            values = [value_info(name, *known[name]) for name in piece.inputs]
-            layers = as_model(
-                piece, model, values, [onnx.ValueInfoProto(name=name) for name in piece.outputs]
-            )
-            outputs = _by_inference(layers)
-            if not outputs or any(map(_is_often_misjudged, piece.nodes)):
-                outputs = _by_running(
-                    layers, {name: known[name] for name in piece.inputs}, once=bool(outputs)
-                )
+            outputs = _of_layers(parts, piece, {name: known[name] for name in piece.inputs})
         known.update(zip(piece.outputs, outputs, strict=True))
     return known
 
 
-def _is_often_misjudged(node: onnx.NodeProto) -> bool:
-    """For these, ONNX's inference and the runtimes can differ by one."""
-    return node.op_type == "Resize" or any(
-        each.name == "ceil_mode" and each.i for each in node.attribute
-    )
+def _of_plugin(piece: PluginPiece, known: Mapping[str, Need], empty: bool) -> list[Need]:
+    outputs = layout(piece.plugin, [known[n] if n else None for n in piece.inputs]).outputs
+    for position in piece.plugin.__bounded__ if empty else ():
+        outputs[position] = Need((0, *outputs[position].shape[1:]), outputs[position].dtype)
+    return outputs
 
 
-def _by_inference(model: onnx.ModelProto) -> list[Typed] | None:
-    try:
-        inferred = onnx.shape_inference.infer_shapes(model, strict_mode=True, data_prop=True)
-    except onnx.shape_inference.InferenceError:
-        return None
-    types = [value.type.tensor_type for value in inferred.graph.output]
-    if not all(
-        t.HasField("shape") and all(size.HasField("dim_value") for size in t.shape.dim)
-        for t in types
-    ):
-        return None
-    return [(dtype_of(t.elem_type), tuple(size.dim_value for size in t.shape.dim)) for t in types]
+def _of_layers(parts: Parts, piece: LayerPiece, inputs: Mapping[str, Need]) -> list[Need]:
+    """By inference where that is certain, and otherwise by running."""
+    declared = [value_info(name, need.dtype, need.shape) for name, need in inputs.items()]
+    own = Parts(parts.as_model(piece.nodes, declared, []))
+    ports: dict[str, Port] = {}
+    with suppress(InputError):  # running says better what is wrong
+        ports = infer_ports(own, strict=True)
+    outputs = [ports.get(name, Port(name)) for name in piece.outputs]
+    by_data = dependence(own, ports).sized_by_data
+    if all(is_fixed(port) or (port.name in by_data and port.shape) for port in outputs):
+        return [Need(_fixed_sizes(port.shape or ()), np.dtype(port.dtype)) for port in outputs]
+
+    found = _by_running(own, piece, inputs)
+    for number, port in enumerate(outputs):
+        if port.name in by_data:
+            sizes = port.shape or [None] * len(found[number].shape)
+            found[number] = Need(_fixed_sizes(sizes), found[number].dtype)
+    return found
 
 
-def _by_running(model: onnx.ModelProto, inputs: dict[str, Typed], *, once: bool) -> list[Typed]:
-    """A size that differs from one fill to another depends on the data, and becomes -1."""
-    session, runs, errors = start_session(model.SerializeToString()), [], []
+def _fixed_sizes(shape: Sequence[int | str | None]) -> Sizes:
+    return tuple(size if isinstance(size, int) else BY_DATA for size in shape)
+
+
+def _by_running(parts: Parts, piece: LayerPiece, inputs: Mapping[str, Need]) -> list[Need]:
+    """One run is enough, unless branches or loops could make a size differ between fills."""
+    branches = any(map(nested, piece.nodes))
+    session = None
+    runs = []
     for fill in FILLS:
-        pattern = {name: np.array(fill).astype(dtype) for name, (dtype, _) in inputs.items()}
+        arrays = {n: np.resize(np.array(fill).astype(x.dtype), x.shape) for n, x in inputs.items()}
+        session = session or layers_session(parts, piece.nodes, arrays, piece.outputs)
         try:
-            outputs = run_session(
-                session, {name: np.resize(pattern[name], inputs[name][1]) for name in inputs}
-            )
-        except InputError as error:  # zero may be no valid divisor, or 100 no valid index
-            errors.append(error)
-            continue
-        if not all(isinstance(output, np.ndarray) for output in outputs):
-            raise InputError(
-                "The model gives a sequence or a map, and engines pass only tensors. Export it so."
-            )
-        runs.append([(output.dtype, output.shape) for output in outputs])
-        if once:
+            runs.append([Need(y.shape, y.dtype) for y in session(arrays)])
+        except InputError:  # zero may be no valid divisor, or 100 no valid index
+            if not runs and fill is FILLS[-1]:
+                raise
+        if runs and not branches:
             break
-    if not runs:
-        raise errors[0]
-    return [
-        (
-            seen[0][0],
-            tuple(
-                min(sizes) if len(set(sizes)) == 1 else -1
-                for sizes in zip(*(s for _, s in seen), strict=True)
-            ),
-        )
-        for seen in zip(*runs, strict=True)
-    ]
+    found = []
+    for seen in zip(*runs, strict=True):
+        axes = zip(*(need.shape for need in seen), strict=True)
+        shape = tuple(sizes[0] if len(set(sizes)) == 1 else BY_DATA for sizes in axes)
+        found.append(Need(shape, seen[0].dtype))
+    return found

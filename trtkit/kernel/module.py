@@ -24,6 +24,8 @@ class Parameter:
     def convert(self, value: Any) -> np.ndarray:
         """The bytes that the kernel receives."""
         if self.access != "v":
+            if value is None:  # an optional input that is left out
+                return np.array(0, np.uint64)
             if not isinstance(value, Tensor):
                 raise TypeError("it is a pointer, so pass an array")
             if self.dtype.kind != "V" and value.dtype != self.dtype:

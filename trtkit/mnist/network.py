@@ -8,6 +8,7 @@ from trtkit.errors import InputError
 from trtkit.files import bundled
 from trtkit.graph.nodes import declare_domain, plugin_node
 from trtkit.graph.substitution import use_plugins
+from trtkit.graph.tidying import set_nodes
 from trtkit.onnx_file import read_model
 from trtkit.plugins import DigitNet
 
@@ -36,12 +37,6 @@ def model(precision: str = "fp32", *, fused: bool = False, plugins: bool = True)
     return use_plugins(network) if plugins else network
 
 
-def _set_nodes(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> None:
-    copy = onnx.GraphProto(node=nodes)
-    graph.ClearField("node")
-    graph.node.extend(copy.node)
-
-
 def _to_half(graph: onnx.GraphProto) -> None:
     for weight in graph.initializer:
         weight.CopyFrom(
@@ -50,7 +45,7 @@ def _to_half(graph: onnx.GraphProto) -> None:
     graph.node[0].input[0], graph.node[-1].output[0] = "image_half", "logits_half"
     first = helper.make_node("Cast", ["image"], ["image_half"], to=TensorProto.FLOAT16)
     last = helper.make_node("Cast", ["logits_half"], ["logits"], to=TensorProto.FLOAT)
-    _set_nodes(graph, [first, *graph.node, last])
+    set_nodes(graph, [first, *graph.node, last])
 
 
 def _quantize_pools(network: onnx.ModelProto) -> None:
@@ -72,7 +67,7 @@ def _quantize_pools(network: onnx.ModelProto) -> None:
             node,
             helper.make_node("DequantizeLinear", [node.output[0], scale, "zero"], [y]),
         ]
-    _set_nodes(graph, nodes)
+    set_nodes(graph, nodes)
 
 
 def _fuse(network: onnx.ModelProto) -> None:
@@ -86,5 +81,5 @@ def _fuse(network: onnx.ModelProto) -> None:
         bias3=weights["dense.bias"],
     )
     network.graph.ClearField("initializer")
-    _set_nodes(network.graph, [plugin_node(plugin, ["image"], ["logits"], "digit_net")])
+    set_nodes(network.graph, [plugin_node(plugin, ["image"], ["logits"], "digit_net")])
     declare_domain(network)

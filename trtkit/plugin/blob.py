@@ -25,20 +25,23 @@ class Span:
 
 @dataclass(frozen=True)
 class Blob:
+    """What a serialized plugin says, and which bytes say it."""
+
     plugin_id: PluginId
     fields: dict[str, np.ndarray]
     spans: list[Span] = field(repr=False)
 
 
 def write(plugin_id: PluginId, fields: dict[str, np.ndarray]) -> bytes:
+    """The bytes for a plugin with this id and these stored fields."""
+
     def text(value: str) -> bytes:
         return struct.pack("<I", len(value.encode())) + value.encode()
 
     data = MAGIC + b"".join(map(text, plugin_id)) + struct.pack("<I", len(fields))
     for name, stored in fields.items():
-        data += (
-            text(name) + _CODES[stored.dtype] + struct.pack("<I", stored.size) + stored.tobytes()
-        )
+        data += text(name) + _CODES[stored.dtype]
+        data += struct.pack("<I", stored.size) + stored.tobytes()
     return data + struct.pack("<I", zlib.crc32(data))
 
 
@@ -69,7 +72,8 @@ def read(data: bytes) -> Blob:
 
 class _Reader:
     def __init__(self, data: bytes) -> None:
-        self.data, self.offset = data, 0
+        self.data = data
+        self.offset = 0
         self.spans: list[Span] = []
 
     def take(self, size: int, label: str) -> bytes:

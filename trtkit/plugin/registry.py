@@ -1,16 +1,15 @@
 """The plugin classes that this process has defined, by name, version and namespace."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 from trtkit.errors import MissingPluginError
-
-if TYPE_CHECKING:
-    from trtkit.plugin.base import Plugin
 
 NAMESPACE = "trtkit"
 
 
 class PluginId(NamedTuple):
+    """The three names by which TensorRT finds a plugin."""
+
     name: str
     version: str = "1"
     namespace: str = NAMESPACE
@@ -20,20 +19,24 @@ class PluginId(NamedTuple):
 
 
 # A class that is defined again, as when a notebook cell is run again, replaces its entry.
-classes: dict[PluginId, "type[Plugin]"] = {}
+classes: dict[PluginId, type[Any]] = {}
 
 
-def find(plugin_id: PluginId, module: str | None = None) -> "type[Plugin]":
-    """`module` says where the class was defined. It is advice for the user, and is never imported."""
-    if plugin_id in classes:
-        return classes[plugin_id]
+def find(plugin_id: PluginId, module: str | None = None) -> type[Any]:
+    """The Plugin class with this id. `module` is advice for the user, and is never imported."""
+    if plugin_id not in classes:
+        raise MissingPluginError(missing(plugin_id, module))
+    return classes[plugin_id]
+
+
+def missing(plugin_id: PluginId, module: str | None = None) -> str:
+    """Words for a plugin that is not defined, with the fix."""
+    text = f"The plugin {plugin_id} is not defined in this process. "
     if module and module != "__main__":
-        fix = f"Add `import {module}` before loading."
+        text += f"Add `import {module}` before loading."
     else:
-        fix = "Import the module, or run the cell, that defines its Plugin class."
-    fix += " Commands take --plugins FILE.py."
-    similar = [str(known) for known in classes if known.name == plugin_id.name]
-    defined = f" Defined under that name: {', '.join(similar)}." if similar else ""
-    raise MissingPluginError(
-        f"The plugin {plugin_id} is not defined in this process. {fix}{defined}"
-    )
+        text += "Import the module, or run the cell, that defines its Plugin class."
+    text += " Commands take --plugins FILE.py."
+    if similar := [str(known) for known in classes if known.name == plugin_id.name]:
+        text += f" Defined under that name: {', '.join(similar)}."
+    return text

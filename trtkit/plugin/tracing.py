@@ -10,6 +10,8 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Event:
+    """One step in a plugin's life."""
+
     step: str  # create, shapes, serialize, load or launch
     plugin: str
     caller: str
@@ -34,6 +36,7 @@ def trace() -> Iterator[list[Event]]:
 
 @contextmanager
 def called_by(caller: str) -> Iterator[None]:
+    """Put the steps inside this block down to `caller`."""
     token = _caller.set(caller)
     try:
         yield
@@ -41,8 +44,8 @@ def called_by(caller: str) -> Iterator[None]:
         _caller.reset(token)
 
 
-def record(step: str, plugin: object, **arguments: Any) -> None:
+def record(step: str, plugin: object, /, **arguments: Any) -> None:
+    """Add a step to every trace that is open."""
     for start, events in active:
-        events.append(
-            Event(step, repr(plugin), _caller.get(), arguments, time.perf_counter() - start)
-        )
+        seconds = time.perf_counter() - start
+        events.append(Event(step, repr(plugin), _caller.get(), arguments, seconds))

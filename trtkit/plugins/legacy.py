@@ -4,6 +4,8 @@ import struct
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from trtkit.errors import InputError
 from trtkit.plugin.blob import Span
 from trtkit.plugins.resize_nearest import ResizeNearest
@@ -66,6 +68,17 @@ class BatchTileV2:
 
     def spans(self) -> list[Span]:
         return [Span("template size in bytes", self.to_bytes())]
+
+
+def nvidia_max_pool(stored: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """MaxPool's fields from those of NVIDIA's MaxPoolPlugin: it has other defaults, and a pType."""
+    three = np.array([3, 3], np.int32)
+    fields = {"kernel_shape": three, "strides": three, **stored}
+    if np.any(fields.pop("pType", 0)):
+        raise InputError(
+            "MaxPoolPlugin only does pType 0, the maximum. Use ONNX's AveragePool for averages."
+        )
+    return fields
 
 
 def _pack(layout: str, owner: object, *values: Any) -> bytes:

@@ -4,10 +4,9 @@ from typing import Self
 
 import numpy as np
 
-from trtkit.errors import InputError
 from trtkit.kernel import Launch, Tensor, shipped
 from trtkit.plugin import Node, Plugin, Shape, ceil_div, known, minimum
-from trtkit.plugin.shapes import Size
+from trtkit.plugin.sizes import Size
 from trtkit.plugins import tuned
 
 
@@ -67,23 +66,20 @@ class MaxPool(Plugin, name="MaxPoolPlugin"):
 
     @classmethod
     def replacing(cls, node: Node) -> Self | None:
+        """Any 2-D MaxPool with no dilation and the same padding on both sides."""
+        if node.op_type != "MaxPool":
+            return None
         get = node.attributes.get
-        window, pads = get("kernel_shape", ()), get("pads", (0, 0, 0, 0))
-        if node.op_type != "MaxPool" or len(window) != 2 or get("dilations", (1, 1)) != (1, 1):
-            return None
-        ceil_mode, auto_pad = bool(get("ceil_mode")), get("auto_pad", "NOTSET")
-        if auto_pad != "NOTSET" and (auto_pad != "VALID" or ceil_mode):
-            return None
-        if pads[:2] != pads[2:] or pads[0] >= window[0] or pads[1] >= window[1]:
-            return None
-        return cls(window, get("strides", (1, 1)), pads[:2], ceil_mode)
-
-    @classmethod
-    def from_stored(cls, stored: dict[str, np.ndarray]) -> Self:
-        """Accepts nodes written for NVIDIA's MaxPoolPlugin, which has other defaults and a `pType`."""
-        stored = {"kernel_shape": np.int32([3, 3]), "strides": np.int32([3, 3]), **stored}  # type: ignore[arg-type, dict-item]
-        if np.any(stored.pop("pType", 0)):
-            raise InputError(
-                "MaxPoolPlugin only does pType 0, the maximum. Use ONNX's AveragePool for averages."
-            )
-        return super().from_stored(stored)
+        window = get("kernel_shape", ())
+        pads = get("pads", (0, 0, 0, 0))
+        ceil_mode = bool(get("ceil_mode"))
+        auto_pad = get("auto_pad", "NOTSET")
+        if len(window) != 2 or get("dilations", (1, 1)) != (1, 1):
+            node.leave("it is dilated, or not two-dimensional")
+        elif auto_pad != "NOTSET" and (auto_pad != "VALID" or ceil_mode):
+            node.leave(f"its padding is {auto_pad}, which depends on the input's size")
+        elif pads[:2] != pads[2:] or pads[0] >= window[0] or pads[1] >= window[1]:
+            node.leave("its padding is uneven, or as large as its window")
+        else:
+            return cls(window, get("strides", (1, 1)), pads[:2], ceil_mode)
+        return None

@@ -7,8 +7,11 @@ import numpy as np
 
 from trtkit.kernel import Launch, Tensor, shipped
 from trtkit.plugin import Node, Plugin, Shape, known
-from trtkit.plugin.shapes import Size
+from trtkit.plugin.sizes import Size
 from trtkit.plugins import tuned
+
+FROM_CORNERS = ("asymmetric", "floor")
+FROM_CENTRES = ("half_pixel", "round_prefer_floor")  # ONNX's default, the same at whole scales
 
 
 class ResizeNearest(Plugin, name="ResizeNearest_TRT"):
@@ -51,29 +54,78 @@ class ResizeNearest(Plugin, name="ResizeNearest_TRT"):
     def reference(self, x: np.ndarray) -> np.ndarray:
         x = np.asarray(x)
         for axis, count in enumerate(self.infer_shapes([x.shape])[0][-2:], start=-2):
-            sources = np.arange(count).astype(np.float32) / np.float32(self.scale)
-            x = x.take(sources.astype(np.int64), axis=axis, mode="clip")
+            x = x.take(self._sources(count), axis=axis, mode="clip")
         return x
+
+    def _sources(self, count: int) -> np.ndarray:
+        """Where each of `count` outputs comes from, along one axis."""
+        return (np.arange(count).astype(np.float32) / np.float32(self.scale)).astype(np.int64)
 
     @classmethod
     def replacing(cls, node: Node) -> Self | None:
-        get, scales = node.attributes.get, node.constants.get(2, np.empty(0))
-        if (
-            node.op_type != "Resize"
-            or get("mode", "nearest") != "nearest"
-            or get("axes")
-            or scales.size < 2
-        ):
+        """A nearest-neighbour Resize of the last two axes that picks the same pixels."""
+        if node.op_type != "Resize":
             return None
-        scale = float(scales[-1])
-        if scales[-2] != scale or np.any(scales[:-2] != 1):
+        get = node.attributes.get
+        scale = _scale_of(node)
+        positions = get("coordinate_transformation_mode", "half_pixel")
+        rule = (positions, get("nearest_mode", "round_prefer_floor"))
+        if get("mode", "nearest") != "nearest":
+            node.leave(f"it is {get('mode')}, not nearest")
+        elif scale is None:
+            node.leave("it is not known to scale the last two axes alike, and no others")
+        elif rule != FROM_CORNERS and not (rule == FROM_CENTRES and scale % 1 == 0):
+            node.leave(f"its rule, {' with '.join(rule)}, picks other pixels at this scale")
+        elif _has_sizes(node) and not cls(scale)._is_exact(node):
+            node.leave("at these sizes, a float32 scale picks other pixels")
+        else:
+            return cls(scale)
+        return None
+
+    def _is_exact(self, node: Node) -> bool:
+        """Whether this gives the node's sizes, and the pixels that whole numbers would pick."""
+        for before, after in _sizes_of(node)[-2:]:
+            picked = self._sources(self._scaled(before))
+            if not np.array_equal(picked, np.arange(after) * before // after):
+                return False
+        return True
+
+
+def _has_sizes(node: Node) -> bool:
+    return len(node.inputs) > 3 and node.inputs[3] is not None
+
+
+def _sizes_of(node: Node) -> list[tuple[Size, Size]]:
+    """Each axis before and after, as far as the model says."""
+    before = node.inputs[0].shape if node.inputs[0] else None
+    after = node.outputs[0].shape
+    return list(zip(before, after, strict=True)) if before and after else []
+
+
+def _scale_of(node: Node) -> float | None:
+    """The one factor of the last two axes, from the node's scales or from its sizes."""
+    if _has_sizes(node):
+        axes = _sizes_of(node)
+        if node.attributes.get("keep_aspect_ratio_policy", "stretch") != "stretch":
             return None
-        rule = (
-            get("coordinate_transformation_mode", "half_pixel"),
-            get("nearest_mode", "round_prefer_floor"),
-        )
-        # At whole scales, ONNX's default rule picks the same pixels.
-        same = rule == ("asymmetric", "floor") or (
-            rule == ("half_pixel", "round_prefer_floor") and scale % 1 == 0
-        )
-        return cls(scale) if same else None
+        scales = [_ratio(before, after) for before, after in axes]
+    else:
+        given = node.constants.get(2, np.empty(0)).tolist()
+        scales = [1.0] * (node.rank or len(given))
+        for axis, scale in zip(node.attributes.get("axes", range(len(given))), given, strict=False):
+            scales[axis] = scale
+        if not given or ("axes" in node.attributes and node.rank is None):
+            return None
+    if len(scales) < 2 or scales[-2] != scales[-1] or any(each != 1 for each in scales[:-2]):
+        return None
+    return scales[-1] if not _has_sizes(node) or _are_numbers(axes[-2:]) else None
+
+
+def _ratio(before: Size, after: Size) -> float:
+    if before is not None and before == after:
+        return 1.0
+    return after / before if _are_numbers([(before, after)]) else math.nan
+
+
+def _are_numbers(axes: list[tuple[Size, Size]]) -> bool:
+    return all(isinstance(size, int) and size > 0 for axis in axes for size in axis)

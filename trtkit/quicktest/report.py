@@ -1,15 +1,17 @@
 """What a quicktest found, as data, text and HTML."""
 
-import html
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Any
 
 from trtkit.quicktest.compare import TOLERANCE
 from trtkit.quicktest.npu import NpuCheck
+from trtkit.tables import table
 
 
 class Outcome(StrEnum):
+    """How one provider fared."""
+
     PASSED = "passed"
     SKIPPED = "skipped"  # not on this machine, and not asked for
     UNAVAILABLE = "unavailable"  # not on this machine, but asked for
@@ -18,7 +20,9 @@ class Outcome(StrEnum):
 
 
 @dataclass(frozen=True)
-class Tensor:
+class Edge:
+    """An input or output of the model."""
+
     name: str
     dtype: str
     shape: tuple[int, ...]
@@ -45,27 +49,31 @@ class Report:
 
     model: str
     onnxruntime: str
-    inputs: tuple[Tensor, ...]
-    outputs: tuple[Tensor, ...]
+    inputs: tuple[Edge, ...]
+    outputs: tuple[Edge, ...]
     results: tuple[Result, ...]
     npu: NpuCheck
     tolerance: float = TOLERANCE
 
     @property
     def passed(self) -> bool:
+        """Whether every provider passed or was skipped."""
         return all(result.outcome in (Outcome.PASSED, Outcome.SKIPPED) for result in self.results)
 
     @property
     def summary(self) -> str:
+        """The verdict in a few words."""
         if not self.passed:
             return "FAILED"
         names = [result.provider for result in self.results[1:] if result.outcome is Outcome.PASSED]
         return f"PASSED on the CPU and {', '.join(names)}" if names else "PASSED on the CPU only"
 
     def as_dict(self) -> dict[str, Any]:
+        """All of it, ready for JSON."""
         return {"passed": self.passed, **asdict(self)}
 
     def rows(self) -> list[tuple[str, str]]:
+        """A label and a text for each line of the table."""
         return [
             ("Model", self.model),
             *(("Input", str(tensor)) for tensor in self.inputs),
@@ -82,9 +90,4 @@ class Report:
         return "\n".join(f"{label:{width}}  {text}" for label, text in self.rows())
 
     def _repr_html_(self) -> str:
-        left = 'style="text-align: left"'
-        rows = "".join(
-            f"<tr><th {left}>{html.escape(label)}</th><td {left}>{html.escape(text)}</td></tr>"
-            for label, text in self.rows()
-        )
-        return f'<table class="tex2jax_ignore mathjax_ignore">{rows}</table>'
+        return table(self.rows())

@@ -17,7 +17,7 @@ from trtkit.quicktest.attempt import Attempt, attempt
 from trtkit.quicktest.compare import TOLERANCE, difference
 from trtkit.quicktest.inputs import make_inputs
 from trtkit.quicktest.npu import NpuCheck, NpuStatus, check_npu
-from trtkit.quicktest.report import Outcome, Report, Result, Tensor
+from trtkit.quicktest.report import Edge, Outcome, Report, Result
 from trtkit.quicktest.vitis import VITIS
 
 CPU = "CPUExecutionProvider"
@@ -59,9 +59,9 @@ def run(model: ModelLike | None = None, provider: str | None = None, batch: int 
     )
 
 
-def describe(arrays: Arrays) -> tuple[Tensor, ...]:
+def describe(arrays: Arrays) -> tuple[Edge, ...]:
     return tuple(
-        Tensor(name, "string" if array.dtype.kind in "OU" else array.dtype.name, array.shape)
+        Edge(name, "string" if array.dtype.kind in "OU" else array.dtype.name, array.shape)
         for name, array in arrays.items()
     )
 

@@ -1,7 +1,6 @@
-"""One ONNX Runtime session, run as a script by `attempt.py` in a scratch folder of its own."""
+"""One ONNX Runtime session, which `attempt.py` runs in another process."""
 
 import json
-import pickle
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +15,7 @@ CPU = "CPUExecutionProvider"
 def run_session(
     model: str, provider: str, options: dict[str, str], inputs: dict[str, Any]
 ) -> dict[str, Any]:
+    """The outputs and each provider's number of nodes, or nothing if the provider is not active."""
     settings = onnxruntime.SessionOptions()
     settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     settings.enable_profiling = True
@@ -68,9 +68,9 @@ def profiled_nodes(session: Any) -> Counter[str]:
     return Counter(ran.values())
 
 
-if __name__ == "__main__":
+def try_session(*request: Any) -> dict[str, Any]:
+    """What `run_session` gives, or its error as text."""
     try:
-        answer = run_session(**pickle.loads(Path("request").read_bytes()))
+        return run_session(*request)
     except Exception as error:  # ONNX Runtime's errors have no common base
-        answer = {"error": str(error)}
-    Path("answer").write_bytes(pickle.dumps(answer))
+        return {"error": str(error)}

@@ -15,6 +15,7 @@ import traitlets
 
 from trtkit import mnist
 from trtkit.engine import build
+from trtkit.engine.program import PluginStage
 from trtkit.errors import TrtkitError
 from trtkit.teach.digit_view import DigitView
 from trtkit.teach.plots import Picture
@@ -160,7 +161,7 @@ class DigitExplorer(widgets.VBox):
         milliseconds = (time.perf_counter() - start) * 1000
 
         tensors = engine.tensors(batch, profile=profile)
-        pools = [stage for stage in engine.program.stages if stage.layers is None]
+        pools = [stage for stage in engine.program.stages if isinstance(stage, PluginStage)]
         maps = [tensors[tensor][0] for stage in pools for tensor in stage.inputs + stage.outputs]
         self.probabilities = probabilities = mnist.softmax(logits[0])
         headline = f"Read as {probabilities.argmax()}, with probability {probabilities.max():.3f}"

@@ -7,12 +7,13 @@ from onnx.helper import make_node
 import trtkit
 from tests.support import noise, onnx_runtime
 from trtkit import make_model, mnist
+from trtkit.comparing import relative_difference
 from trtkit.engine.building import make_program
-from trtkit.engine.program import Range
+from trtkit.engine.program import LayerStage
 from trtkit.engine.trt import builder, runtime
 from trtkit.engine.trt.library import Messages
-from trtkit.engine.verification import relative_difference
 from trtkit.errors import InputError, ParseError, TensorRTError
+from trtkit.graph.shapes import Range
 from trtkit.kernel.gpu.device import gpu
 
 pytestmark = pytest.mark.filterwarnings("ignore:The engine is built")
@@ -23,7 +24,7 @@ DETERMINANT = make_model([make_node("Det", ["x"], ["y"])], {"x": np.zeros((1, 2,
 def test_mnist_builds_into_three_plans(rtx, precision):
     reports = []
     engine = trtkit.build(mnist.model(precision), [1, 5, (1, 256, 10_000)], rtx, progress=reports.append)
-    assert [stage.layers is not None for stage in engine.program.stages] == [True, False, True, False, True]
+    assert [isinstance(stage, LayerStage) for stage in engine.program.stages] == [True, False, True, False, True]
     assert len(reports) >= 3 and "Conv" in reports[0]
 
 
@@ -63,9 +64,11 @@ def test_ctrl_c_stops_tensorrt_itself(rtx):
 
 def test_runtime_errors_are_kept_on_the_engine(gpu_backend):
     with trtkit.build(mnist.model(plugins=False), [1], gpu_backend) as engine:
-        context = engine.executor.prepare(0).steps[0]
-        with gpu(), pytest.raises(TensorRTError, match="give 'image' the shape") as caught:
-            context.reshape({"image": (9, 9)}, [])
+        with gpu():
+            context = runtime.Context(engine.executor.steps[0], 0, gpu().stream())
+            with pytest.raises(TensorRTError, match="give 'image' the shape") as caught:
+                context.reshape({"image": (9, 9)}, [])
+            context.free()
         assert caught.value.records[0].code == "INVALID_ARGUMENT" and caught.value.records[0] in engine.records
 
 
@@ -105,4 +108,4 @@ def test_auxiliary_streams_are_supplied(gpu_backend, rng, monkeypatch):
             pytest.skip("this TensorRT asks for no auxiliary streams")
         for each in (x, -x, 2 * x):
             assert max(map(relative_difference, engine(each), onnx_runtime(model, x=each))) < 0.01
-        assert engine.executor.passes[0].steps[0].aux_streams
+        assert engine.executor.profiles[0].calls((x.shape,)).route._steps[0].aux_streams

@@ -1,56 +1,43 @@
-"""Any Plugin as TensorRT's IPluginV3, with its creator. Methods stand in the order that TensorRT calls them."""
+"""Any Plugin as TensorRT's IPluginV3, with its creator.
+
+Methods stand in the order that TensorRT calls them. To write such a pair without the kit, have
+Creator inherit `trt.IPluginCreatorV3One`, and Bridge the four interfaces in `new_bridge`.
+"""
 
 import threading
-from collections.abc import Callable
-from functools import cache, wraps
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
+import onnx
 
 from trtkit import kernel
-from trtkit.engine.trt.library import callback_errors, numpy_dtype, trt_dtype
-from trtkit.errors import InputError, TensorRTError
+from trtkit.engine.trt.dimensions import AsDimensions, as_dims, symbolic_shape
+from trtkit.engine.trt.fields import as_field, from_field
+from trtkit.engine.trt.library import Trt, callback_errors, implementing, numpy_dtype, trt_dtype
+from trtkit.errors import InputError
 from trtkit.kernel import Tensor
 from trtkit.kernel.gpu.device import Memory, StreamBridge, gpu, why_no_gpu
-from trtkit.plugin import Plugin, registry
-from trtkit.plugin.fields import BYTES, as_stored
-from trtkit.plugin.runner import GpuRunner
-from trtkit.plugin.shapes import Symbol, expression_of
+from trtkit.plugin import Plugin, binding
+from trtkit.plugin.arity import optional_inputs
+from trtkit.plugin.fields import INT32
+from trtkit.plugin.on_gpu import Bound, GpuRunner
 from trtkit.plugin.tracing import called_by, record
 
-FIELD_TYPES = {"int32": "INT32", "float32": "FLOAT32", "uint8": "CHAR"}
-_creators: dict[tuple[Any, registry.PluginId], Any] = {}
+ABSENT = "trtkit_absent"  # a field of the bridge's own: the optional inputs that a node skips
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
-def register_plugins(trt: Any) -> None:
-    """Give this TensorRT module a creator for every Plugin class. Repeat it after redefining one."""
-    if not hasattr(trt, "IPluginCreatorV3One"):
-        raise InputError(
-            f"Expected the tensorrt module, version 10.6 or later, but got {trt!r:.60}."
-        )
-    plugins = trt.get_plugin_registry()
-    for plugin_id, plugin_class in list(registry.classes.items()):
-        old = _creators.get((trt, plugin_id))
-        if old and old.plugin_class is plugin_class:
-            continue
-        if old:
-            plugins.deregister_creator(old)
-        creator = _classes(trt)[1](plugin_class)
-        if not plugins.register_creator(creator, plugin_id.namespace):
-            raise TensorRTError(
-                f"TensorRT has another creator for {plugin_id}. Rename your plugin or its namespace."
-            )
-        _creators[trt, plugin_id] = creator
-
-
-def callback(method: Callable[..., Any]) -> Callable[..., Any]:
-    """TensorRT prints and drops exceptions. Keep the first, for the kit to raise when TensorRT returns."""
+def callback(method: Callable[P, T]) -> Callable[P, T]:
+    """TensorRT prints and drops exceptions. Keep the first, to raise when TensorRT returns."""
 
     @wraps(method)
-    def guarded(*arguments: Any) -> Any:
+    def guarded(*arguments: P.args, **named: P.kwargs) -> T:
         try:
             with called_by("TensorRT"):
-                return method(*arguments)
+                return method(*arguments, **named)
         except BaseException as error:
             callback_errors.setdefault(threading.get_ident(), error)
             raise
@@ -58,191 +45,219 @@ def callback(method: Callable[..., Any]) -> Callable[..., Any]:
     return guarded
 
 
-@cache
-def _classes(trt: Any) -> tuple[type, type]:
-    """The base classes belong to one TensorRT module, so the bridge is defined once for each."""
-    capabilities = (
-        trt.IPluginV3,
-        trt.IPluginV3OneCore,
-        trt.IPluginV3OneBuild,
-        trt.IPluginV3OneRuntime,
-    )
+class Creator:
+    """What TensorRT finds in its registry, by name, version and namespace."""
 
-    def as_field(name: str, stored: np.ndarray) -> Any:
-        kind = getattr(trt.PluginFieldType, FIELD_TYPES[stored.dtype.name])
-        # Text ends in a NUL, as it does when it comes from the ONNX parser.
-        return trt.PluginField(
-            name, np.append(stored, np.uint8(0)) if stored.dtype == BYTES else stored, kind
-        )
+    def __init__(self, trt: Trt, plugin_class: type[Plugin], name: str) -> None:
+        self.trt = trt
+        self.plugin_class = plugin_class
+        self.name = name
+        self.plugin_version = plugin_class.plugin_id.version
+        self.plugin_namespace = plugin_class.plugin_id.namespace
+        # The ONNX parser passes on only the attributes that are listed here.
+        kinds = {name: field.storage for name, field in plugin_class.fields.items()}
+        kinds |= {ABSENT: INT32} if optional_inputs(plugin_class) else {}
+        self.fields = [as_field(trt, name, np.empty(0, kind)) for name, kind in kinds.items()]
+        self.field_names = trt.PluginFieldCollection(self.fields)
 
-    def from_field(field: Any) -> np.ndarray:
-        if field.type.name in ("CHAR", "UNKNOWN"):
-            data = field.data.tobytes()
-            return as_stored(
-                field.name, data.removesuffix(b"\0") if field.type.name == "CHAR" else data
-            )
-        return as_stored(field.name, field.data if field.size else np.empty(0, np.int32))
+    @callback
+    def create_plugin(self, name: str, fields: Any, phase: Any) -> "Bridge":
+        """Called when building, with a node's attributes, and when loading, with what was saved."""
+        stored = {field.name: from_field(self.trt, field) for field in fields}
+        absent = stored.pop(ABSENT, np.empty(0, INT32))
+        plugin = self.plugin_class.from_stored(stored)
+        if phase == self.trt.TensorRTPhase.RUNTIME:
+            record("load", plugin, fields=list(stored))
+        return new_bridge(self, plugin, phase, absent)
 
-    def tensors(descriptions: Any, addresses: Any) -> list[Tensor]:
-        pairs = zip(descriptions, addresses, strict=True)
-        return [
-            Tensor(tuple(each.dims), numpy_dtype(each.type), address) for each, address in pairs
-        ]
 
-    class Bridge(*capabilities):  # type: ignore[misc]
-        def __init__(self, plugin: Plugin, phase: Any) -> None:
-            for capability in capabilities:
-                capability.__init__(self)
-            # C++ sees these only when they are set on the instance.
-            self.plugin_name, self.plugin_version, self.plugin_namespace = plugin.plugin_id
-            self.num_outputs = plugin.num_outputs
-            self.plugin, self.phase = plugin, phase
-            self.on_gpu: dict[str, Any] = {}
-            self.free: Callable[[], None] = lambda: None
+class Bridge:
+    """One layer of a network. Its `plugin` answers each of TensorRT's questions."""
 
-        @callback
-        def get_capability_interface(self, kind: Any) -> Any:
-            loaded = self.phase == trt.TensorRTPhase.RUNTIME
-            return None if loaded and kind == trt.PluginCapabilityType.BUILD else self
+    def __init__(self, creator: Creator, plugin: Plugin, phase: Any, absent: np.ndarray) -> None:
+        self.creator = creator
+        self.trt = creator.trt
+        self.plugin = plugin
+        self.phase = phase
+        self.absent = absent
+        # C++ sees these four only when they are set on the instance.
+        self.plugin_name = creator.name
+        self.plugin_version = creator.plugin_version
+        self.plugin_namespace = creator.plugin_namespace
+        self.num_outputs = plugin.num_outputs + bool(plugin.__bounded__)  # the count is one too
+        self.preferred: list[str] = []
+        self.runner: GpuRunner | None = None
+        self.free: Callable[[], None] = lambda: None
 
-        @callback
-        def clone(self) -> Any:
-            return Bridge(self.plugin, self.phase)
+    @callback
+    def get_capability_interface(self, kind: Any) -> "Bridge | None":
+        """Called first, for each of three roles. A loaded plugin has no part in building."""
+        is_loaded = self.phase == self.trt.TensorRTPhase.RUNTIME
+        return None if is_loaded and kind == self.trt.PluginCapabilityType.BUILD else self
 
-        # Build
+    @callback
+    def clone(self) -> "Bridge":
+        """Called whenever the network or the builder wants a copy. TensorRT will delete it."""
+        copy = new_bridge(self.creator, self.plugin, self.phase, self.absent)
+        copy.preferred = self.preferred
+        return copy
 
-        @callback
-        def get_output_data_types(self, input_types: Any) -> list[Any]:
-            return [
-                trt_dtype(trt, dtype)
-                for dtype in self.plugin.infer_dtypes(list(map(numpy_dtype, input_types)))
-            ]
+    # While building
 
-        @callback
-        def get_output_shapes(self, inputs: Any, shape_inputs: Any, builder: Any) -> list[Any]:
-            def size(each: Any) -> Any:
-                return (
-                    each.get_constant_value()
-                    if each.is_constant()
-                    else Symbol(each, builder, trt.DimensionOperation)
-                )
+    @callback
+    def get_output_data_types(self, input_types: Sequence[Any]) -> list[Any]:
+        """Called as the layer is added, with the inputs' types."""
+        dtypes = self._written_types(list(map(numpy_dtype, input_types)))
+        return [trt_dtype(self.trt, dtype) for dtype in dtypes]
 
-            outputs = []
-            for shape in self.plugin.infer_shapes(
-                [tuple(size(dims[i]) for i in range(len(dims))) for dims in inputs]
-            ):
-                outputs.append(trt.DimsExprs(len(shape)))
-                for axis, each in enumerate(shape):
-                    outputs[-1][axis] = expression_of(each, builder)
-            return outputs
+    @callback
+    def get_output_shapes(self, inputs: Sequence[Any], shape_inputs: Any, builder: Any) -> list:
+        """Called next, with sizes that may be expressions and not numbers."""
+        shapes = [symbolic_shape(number, dims) for number, dims in enumerate(inputs)]
+        terms = AsDimensions(self.trt, builder, inputs)
+        outputs = [as_dims(shape, terms) for shape in self.plugin.infer_shapes(self._gaps(shapes))]
+        if bounded := self.plugin.__bounded__:
+            bound = outputs[bounded[0]][0]
+            length = builder.declare_size_tensor(len(outputs), bound, bound)  # typical, largest
+            for position in bounded:
+                outputs[position][0] = length
+            outputs.append(as_dims((), terms))
+        return outputs
 
-        @callback
-        def supports_format_combination(self, position: int, in_out: Any, num_inputs: int) -> bool:
-            offered = [
-                each.desc for each in in_out[: position + 1]
-            ]  # later ones are not filled in yet
-            # The lean runtime has no builder, and no names for formats.
-            if hasattr(trt, "TensorFormat") and offered[-1].format != trt.TensorFormat.LINEAR:
-                return False
-            try:
-                dtypes = [numpy_dtype(each.type) for each in offered]
-                if position < num_inputs - 1:
-                    return dtypes[0] in map(np.dtype, self.plugin.dtypes)
-                return (
-                    dtypes[-1]
-                    == [*dtypes[:num_inputs], *self.plugin.infer_dtypes(dtypes[:num_inputs])][
-                        position
-                    ]
-                )
-            except InputError:
-                return False
+    @callback
+    def supports_format_combination(self, position: int, in_out: Any, num_inputs: int) -> bool:
+        """Called many times, to ask whether one tensor may have this type and layout."""
+        offered = [each.desc for each in in_out[: position + 1]]  # later ones are not filled in
+        # The lean runtime has no builder, and no names for layouts.
+        if hasattr(self.trt, "TensorFormat") and offered[-1].format != self.trt.TensorFormat.LINEAR:
+            return False
+        try:
+            dtypes = [numpy_dtype(each.type) for each in offered]
+            if position < num_inputs - 1:
+                return dtypes[0] in map(np.dtype, self.plugin.dtypes)
+            inputs = dtypes[:num_inputs]
+            return dtypes[position] == [*inputs, *self._written_types(inputs)][position]
+        except InputError:
+            return False
 
-        @callback
-        def configure_plugin(self, inputs: Any, outputs: Any) -> None:
-            for corner in (
-                "min",
-                "max",
-            ):  # as plain numbers, for the checks that a symbol cannot answer
-                self.plugin.infer_shapes([tuple(getattr(each, corner)) for each in inputs])
+    @callback
+    def configure_plugin(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        """Called for each profile, with plain numbers, which the shape rule may now refuse."""
+        self.plugin.infer_shapes(self._gaps([tuple(each.min) for each in inputs]))
+        self.plugin.infer_shapes(self._gaps([tuple(each.max) for each in inputs]))
 
-        @callback
-        def get_fields_to_serialize(self) -> Any:
-            # A collection only points at its fields, so both are kept for as long as this plugin lives.
-            self.fields = [
-                as_field(name, stored) for name, stored in self.plugin.stored_fields().items()
-            ]
-            self.listed = trt.PluginFieldCollection(self.fields)
-            self.collection = trt.PluginFieldCollection_(self.listed)
-            record("serialize", self.plugin, fields=[field.name for field in self.fields])
-            return self.collection
+    @callback
+    def get_workspace_size(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> int:
+        """Called for each profile. The bytes of scratch must cover its largest shapes."""
+        needs = binding.scratch_needs(self.plugin, self._gaps([tuple(x.max) for x in inputs]))
+        return binding.in_workspace(needs, 0)[1]
 
-        # Run
+    @callback
+    def get_valid_tactics(self) -> list[int]:
+        """Called before the builder times each of these. They count from 1: 0 is the default."""
+        count = len(binding.tactics_of(self.plugin)) if binding.has_rivals(self.plugin) else 0
+        return list(range(1, count + 1))
 
-        @callback
-        def attach_to_context(self, resource_context: Any) -> Any:
-            if (
-                not why_no_gpu()
-            ):  # the last call before running starts, and the types are not known yet
-                for source in filter(None, (self.plugin.source, self.plugin.tuned_source)):
-                    for dtype in self.plugin.dtypes:
-                        kernel.compile(source, dtype, "gpu")
-            return Bridge(self.plugin, self.phase)
+    @callback
+    def get_fields_to_serialize(self) -> Any:
+        """Called last. What it gives goes into the plan, and comes back to `create_plugin`."""
+        stored = self.plugin.stored_fields() | ({ABSENT: self.absent} if self.absent.size else {})
+        # A collection only points at its fields, so all are kept for as long as this plugin is.
+        self.fields = [as_field(self.trt, name, values) for name, values in stored.items()]
+        self.listed = self.trt.PluginFieldCollection(self.fields)
+        self.collection = self.trt.PluginFieldCollection_(self.listed)
+        record("serialize", self.plugin, fields=list(stored))
+        return self.collection
 
-        @callback
-        def set_tactic(self, tactic: int) -> None:
-            """There is only the default one."""
+    # While running
 
-        @callback
-        def on_shape_change(self, inputs: Any, outputs: Any) -> None:
-            dtypes = [numpy_dtype(each.type) for each in inputs]
-            if dtypes != self.on_gpu.get("dtypes") and not why_no_gpu():
+    @callback
+    def attach_to_context(self, resource_context: Any) -> "Bridge":
+        """Called for each execution context, which gets a copy of its own."""
+        return self.clone()
+
+    @callback
+    def set_tactic(self, tactic: int) -> None:
+        """Called before a run, with the tactic that is being timed or that won."""
+        chosen = binding.tactics_of(self.plugin)[tactic - 1 : tactic] if tactic else []
+        self.preferred = [each.name for each in chosen]
+
+    @callback
+    def on_shape_change(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        """Called before the first run and whenever shapes change: the last chance to compile."""
+        if why_no_gpu():
+            return
+        dtype = numpy_dtype(inputs[0].type)
+        with gpu():
+            if self.runner is None or self.runner.dtype != dtype:
                 self.free()
-                with gpu():
-                    memory, state = Memory(), self.on_gpu
-                    self.free = gpu().on_collection(self, memory.free, state.clear)
-                    state.update(
-                        runner=GpuRunner(self.plugin, dtypes, memory),
-                        streams=StreamBridge(),
-                        dtypes=dtypes,
-                    )
+                memory = Memory()
+                self.free = gpu().on_collection(self, memory.free)
+                self.runner = GpuRunner(self.plugin, dtype, memory)
+                self.streams = StreamBridge()
+            # Addresses come only with the run, so try aligned ones, as TensorRT's own are.
+            self._bind(
+                _tensors(inputs, [0] * len(inputs)), _tensors(outputs, [0] * len(outputs)), 0
+            )
 
-        @callback
-        def enqueue(
-            self,
-            input_desc: Any,
-            output_desc: Any,
-            inputs: Any,
-            outputs: Any,
-            workspace: int,
-            stream: int,
-        ) -> None:
-            kernel.pick_device("gpu")
-            with gpu(), self.on_gpu["streams"].on(stream) as ours:
-                self.on_gpu["runner"].enqueue(
-                    tensors(input_desc, inputs), tensors(output_desc, outputs), ours
-                )
+    @callback
+    def enqueue(
+        self,
+        input_desc: Sequence[Any],
+        output_desc: Sequence[Any],
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+        workspace: int,
+        stream: int,
+    ) -> None:
+        """Called for every run, with addresses. It must launch on `stream`, and never wait."""
+        kernel.pick_device("gpu")
+        with gpu(), self.streams.on(stream) as ours:
+            given = _tensors(input_desc, inputs)
+            self._bind(given, _tensors(output_desc, outputs), workspace).enqueue(ours)
 
-        @callback
-        def destroy(self) -> None:
-            self.free()
+    @callback
+    def destroy(self) -> None:
+        """Called when TensorRT deletes this copy."""
+        self.free()
 
-    class Creator(trt.IPluginCreatorV3One):
-        def __init__(self, plugin_class: type[Plugin]) -> None:
-            trt.IPluginCreatorV3One.__init__(self)
-            self.name, self.plugin_version, self.plugin_namespace = plugin_class.plugin_id
-            self.plugin_class = plugin_class
-            self.fields = [
-                as_field(name, np.empty(0, each.storage))
-                for name, each in plugin_class.fields.items()
-            ]
-            self.field_names = trt.PluginFieldCollection(self.fields)
+    def _bind(self, inputs: list[Tensor], outputs: list[Tensor], workspace: int) -> Bound:
+        assert self.runner
+        given = self._gaps(inputs)
+        needs = binding.layout(self.plugin, given)
+        # TensorRT has -1 for the length that the kernel decides, so take shapes from the rule.
+        pairs = zip(needs.written, outputs, strict=False)
+        written = [Tensor(need.shape, need.dtype, output.address) for need, output in pairs]
+        written += binding.in_workspace(needs.scratch, workspace)[0]
+        return self.runner.bind(given, written, self.preferred)
 
-        @callback
-        def create_plugin(self, name: str, fields: Any, phase: Any) -> Any:
-            stored = {field.name: from_field(field) for field in fields}
-            plugin = self.plugin_class.from_stored(stored)
-            if phase == trt.TensorRTPhase.RUNTIME:
-                record("load", plugin, fields=list(stored))
-            return Bridge(plugin, phase)
+    def _written_types(self, inputs: list[np.dtype]) -> list[np.dtype]:
+        count = [binding.COUNT_TYPE] if self.plugin.__bounded__ else []
+        return self.plugin.infer_dtypes(self._gaps(inputs)) + count
 
-    return Bridge, Creator
+    def _gaps(self, inputs: Sequence[T]) -> list[T | None]:
+        """TensorRT's inputs, with None put back where the node skips an optional one."""
+        filled: list[T | None] = list(inputs)
+        for position in sorted(self.absent.tolist()):
+            filled.insert(position, None)
+        return filled
+
+
+def new_bridge(creator: Creator, plugin: Plugin, phase: Any, absent: np.ndarray) -> Bridge:
+    """A Bridge that is an IPluginV3 with all three of its roles."""
+    trt = creator.trt
+    roles = (trt.IPluginV3OneCore, trt.IPluginV3OneBuild, trt.IPluginV3OneRuntime)
+    return implementing(Bridge, trt.IPluginV3, *roles)(creator, plugin, phase, absent)
+
+
+def parser_name(name: str) -> str:
+    """The name by which a node must ask for the plugin.
+
+    Before 10.15 the parser takes a node called Clip for ONNX's Clip, whatever its namespace.
+    """
+    return f"{name}_trtkit" if onnx.defs.has(name) or name.startswith("TRT_") else name
+
+
+def _tensors(descriptions: Sequence[Any], addresses: Sequence[int]) -> list[Tensor]:
+    pairs = zip(descriptions, addresses, strict=True)
+    return [Tensor(tuple(each.dims), numpy_dtype(each.type), address) for each, address in pairs]

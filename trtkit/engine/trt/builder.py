@@ -5,17 +5,40 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import nullcontext
-from functools import cache
 from typing import Any
 
 import onnx
 
-from trtkit.engine.program import Profile
-from trtkit.engine.trt.library import Messages
-from trtkit.errors import InputError, ParseError, Record
-from trtkit.kernel.gpu.device import gpu, why_no_gpu
+from trtkit.engine.trt.library import Messages, implementing
+from trtkit.engine.trt.parsing import Parsed, errors_elsewhere
+from trtkit.errors import ParseError, Record, UnbuildableError
+from trtkit.graph.shapes import Profile
+from trtkit.kernel.device import gpu, why_no_gpu
 
 Progress = Callable[[str], None]
+
+
+class Monitor:
+    """A `trt.IProgressMonitor` that keeps the current step, and stops the build if cancelled."""
+
+    def __init__(self) -> None:
+        self.state = "parsing"
+        self.cancelled = False
+        self.steps: dict[str, int] = {}
+
+    def phase_start(self, phase: str, parent: str | None, steps: int) -> None:
+        """TensorRT calls this as a phase begins."""
+        self.state = phase
+        self.steps[phase] = steps
+
+    def step_complete(self, phase: str, step: int) -> bool:
+        """TensorRT calls this after each step, and goes on only for True."""
+        self.state = f"{phase}, step {step + 1} of {self.steps.get(phase, '?')}"
+        return not self.cancelled
+
+    def phase_finish(self, phase: str) -> None:
+        """TensorRT calls this as a phase ends."""
+        self.steps.pop(phase, None)
 
 
 def build_plan(
@@ -23,15 +46,23 @@ def build_plan(
     profiles: Sequence[Profile],
     messages: Messages,
     progress: Progress | None,
+    *,
+    trusted: bool = False,
 ) -> bytes:
-    """TensorRT works on another thread, because Python sees Ctrl-C only while it runs its own code."""
-    monitor, report = _monitor_class(messages.trt)(), progress or _report_when_slow()
-    layers = ", ".join(list(dict.fromkeys(node.op_type for node in model.graph.node))[:4])
+    """The serialized plan. `trusted` says that the model is known not to crash the parser.
+
+    TensorRT works on another thread, because Python sees Ctrl-C only while it runs its own code.
+    """
+    if messages.backend == "tensorrt-rtx" and not trusted and not why_no_gpu():
+        _require_parsed(errors_elsewhere(messages.backend, model), messages)
+    monitor = implementing(Monitor, messages.trt.IProgressMonitor)()
+    report = progress or _report_when_slow()
+    operators = list(dict.fromkeys(node.op_type for node in model.graph.node))
     with ThreadPoolExecutor(1) as pool:
         job = pool.submit(_build, model, profiles, messages, monitor)
         try:
             while True:
-                report(f"Building a plan for {layers}: {monitor.state}")
+                report(f"Building a plan for {', '.join(operators[:4])}: {monitor.state}")
                 if wait([job], timeout=0.2).done:
                     return job.result()
         finally:
@@ -39,63 +70,56 @@ def build_plan(
 
 
 def _build(
-    model: onnx.ModelProto, profiles: Sequence[Profile], messages: Messages, monitor: Any
+    model: onnx.ModelProto, profiles: Sequence[Profile], messages: Messages, monitor: Monitor
 ) -> bytes:
-    trt, check = messages.trt, messages.check
     with nullcontext() if why_no_gpu() else gpu():  # TensorRT-RTX builds with no GPU too
-        messages.listen()
-        builder = trt.Builder(messages.logger)
-        typed = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
-        network = check(builder.create_network(typed), "create a network")
-        parser = trt.OnnxParser(network, messages.logger)
-        parsed = parser.parse(model.SerializeToString())
-        for error in map(parser.get_error, range(parser.num_errors)):
-            messages.note(
-                Record("ERROR", error.code().name, f"{error.node_operator()}: {error.desc()}")
-            )
-        check(
-            parsed,
-            'parse the model. For an operator that it lacks, write a plugin or use backend="cpu"',
-            ParseError,
-        )
-
-        # Only now: a parser that has seen a recorder crashes when it is destroyed after its network.
+        parsed = Parsed(model, messages)
+        _require_parsed(parsed.errors, messages)
+        builder = parsed.builder
+        # Only now: a parser that has seen a recorder crashes if it outlives its network.
         builder.error_recorder = messages.recorder
-        config = check(builder.create_builder_config(), "create a builder configuration")
+        config = messages.check(builder.create_builder_config(), "create a builder configuration")
         config.progress_monitor = monitor
-        inputs = [network.get_input(index) for index in range(network.num_inputs)]
-        if sizes := [tensor.name for tensor in inputs if tensor.is_shape_tensor]:
-            raise InputError(
-                f'The values of {sizes[0]!r} decide a shape. Make it a constant, or use backend="cpu".'
-            )
-        dynamic = [tensor.name for tensor in inputs if -1 in tuple(tensor.shape)]
+        dynamic = _dynamic_inputs(parsed.network)
+        _require_same_sizes(parsed.network, profiles)
         for profile in profiles if dynamic else ():
-            ranges = check(builder.create_optimization_profile(), "create a profile")
+            ranges = messages.check(builder.create_optimization_profile(), "create a profile")
             for name in dynamic:
                 ranges.set_shape(name, *profile[name])
-            check(config.add_optimization_profile(ranges) >= 0, "add a profile")
-        return bytes(check(builder.build_serialized_network(network, config), "build the plan"))
+            messages.check(config.add_optimization_profile(ranges) >= 0, "add a profile")
+        plan = builder.build_serialized_network(parsed.network, config)
+        return bytes(messages.check(plan, "build the plan"))
 
 
-@cache
-def _monitor_class(trt: Any) -> type:
-    class Monitor(trt.IProgressMonitor):
-        def __init__(self) -> None:
-            trt.IProgressMonitor.__init__(self)
-            self.state, self.cancelled = "parsing", False
-            self.steps: dict[str, int] = {}
+def _require_parsed(errors: Sequence[Record], messages: Messages) -> None:
+    for error in errors:
+        messages.note(error)
+    fix = 'For an operator that it lacks, write a plugin or use backend="cpu"'
+    messages.check(not errors, f"parse the model. {fix}", ParseError)
 
-        def phase_start(self, phase: str, parent: str | None, steps: int) -> None:
-            self.state, self.steps[phase] = phase, steps
 
-        def step_complete(self, phase: str, step: int) -> bool:
-            self.state = f"{phase}, step {step + 1} of {self.steps.get(phase, '?')}"
-            return not self.cancelled
+def _dynamic_inputs(network: Any) -> list[str]:
+    inputs = [network.get_input(index) for index in range(network.num_inputs)]
+    for tensor in inputs:
+        if tensor.is_shape_tensor:
+            raise UnbuildableError(
+                f"The values of {tensor.name!r} decide a shape. "
+                'Make it a constant, or use backend="cpu".'
+            )
+    return [tensor.name for tensor in inputs if -1 in tuple(tensor.shape)]
 
-        def phase_finish(self, phase: str) -> None:
-            self.steps.pop(phase, None)
 
-    return Monitor
+def _require_same_sizes(network: Any, profiles: Sequence[Profile]) -> None:
+    """TensorRT rounds some sizes in its own way, and would then give another answer than the CPU."""
+    for tensor in map(network.get_output, range(network.num_outputs)):
+        for shapes in (profile[tensor.name] for profile in profiles if tensor.name in profile):
+            pairs = zip(tensor.shape, shapes.opt, strict=False)
+            if any(theirs not in (-1, ours) for theirs, ours in pairs):
+                raise UnbuildableError(
+                    f"TensorRT would make {tensor.name!r} {tuple(tensor.shape)}, where ONNX "
+                    f"Runtime makes it {shapes.opt}. Swap in the kit's plugins with use_plugins, "
+                    "or export Resize with sizes and pools without ceil_mode."
+                )
 
 
 def _report_when_slow(seconds: float = 3) -> Progress:

@@ -4,127 +4,164 @@ import threading
 from collections import deque
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from trtkit.errors import BackendError, InputError, Record, TensorRTError
+from trtkit.kernel.dtypes import DATA_TYPES, data_type
 
+Trt = Any  # the module tensorrt or tensorrt_rtx, which have no type information
+T = TypeVar("T")
 TITLES = {"tensorrt": "TensorRT", "tensorrt-rtx": "TensorRT-RTX"}
 INSTALL = {"tensorrt": 'pip install ".[tensorrt]"', "tensorrt-rtx": 'pip install ".[rtx]"'}
-DTYPES = {
-    "FLOAT": "float32",
-    "HALF": "float16",
-    "INT8": "int8",
-    "INT32": "int32",
-    "INT64": "int64",
-    "UINT8": "uint8",
-    "BOOL": "bool",
-}
 
-# TensorRT swallows what a Python callback raises. The bridge leaves it here, under the id of the thread.
+# TensorRT swallows what a Python callback raises. The bridge leaves it here, by thread.
 callback_errors: dict[int, BaseException] = {}
 
 
-def import_tensorrt(backend: str) -> Any:
+def import_tensorrt(backend: str) -> Trt:
+    """The backend's module. Raises BackendError if it is missing or too old."""
     try:
         trt = import_module(backend.replace("-", "_"))
     except (ImportError, OSError) as error:
         raise BackendError(
             f"{TITLES[backend]} cannot be imported ({error}): {INSTALL[backend]}."
         ) from None
-    if backend == "tensorrt" and tuple(map(int, trt.__version__.split(".")[:2])) < (10, 6):
+    release = tuple(map(int, trt.__version__.split(".")[:2]))
+    if backend == "tensorrt" and release < (10, 6):
         raise BackendError(
-            f"TensorRT {trt.__version__} is too old for Python plugins: pip install 'tensorrt>=10.6'."
+            f"TensorRT {trt.__version__} is too old for Python plugins: "
+            "pip install 'tensorrt>=10.6'."
         )
     return trt
 
 
-def numpy_dtype(trt_dtype: Any) -> np.dtype:
-    if trt_dtype.name not in DTYPES:
-        raise InputError(
-            f"NumPy has no type for TensorRT's {trt_dtype.name}. Cast that tensor to float32 or float16."
-        )
-    return np.dtype(DTYPES[trt_dtype.name])
-
-
-def trt_dtype(trt: Any, dtype: np.dtype) -> Any:
-    return getattr(
-        trt.DataType, next(name for name, known in DTYPES.items() if known == dtype.name)
+def numpy_dtype(trt_type: Any) -> np.dtype:
+    """The NumPy type for a `trt.DataType`."""
+    for row in DATA_TYPES:
+        if row.tensorrt == trt_type.name:
+            return row.numpy
+    raise InputError(
+        f"NumPy has no type for TensorRT's {trt_type.name}. Cast that tensor to float32 or float16."
     )
+
+
+def trt_dtype(trt: Trt, dtype: np.dtype) -> Any:
+    """The `trt.DataType` for a NumPy type."""
+    return getattr(trt.DataType, data_type(dtype).tensorrt)
+
+
+@cache
+def implementing(plain: type, *interfaces: type) -> type:
+    """The plain class again, as a subclass of TensorRT's interfaces.
+
+    Those belong to a module that is imported late, or not at all, and there can be two of them.
+    """
+    members = {name: value for name, value in vars(plain).items() if name not in _OWN_SLOTS}
+
+    def init(self: Any, *arguments: Any) -> None:
+        for interface in interfaces:
+            interface.__init__(self)  # type: ignore[misc]
+        members["__init__"](self, *arguments)
+
+    return type(plain.__name__, interfaces, members | {"__init__": init})
+
+
+_OWN_SLOTS = ("__dict__", "__weakref__")
+
+
+class Logger:
+    """A `trt.ILogger` that keeps warnings and errors."""
+
+    def __init__(self, trt: Trt) -> None:
+        self.least = int(trt.ILogger.Severity.WARNING)
+        self.records: list[Record] = []
+
+    def log(self, severity: Any, text: str) -> None:
+        """TensorRT calls this for every message."""
+        if int(severity) <= self.least:
+            self.records.append(Record(severity.name, "LOG", text))
+
+
+class Recorder:
+    """A `trt.IErrorRecorder` that adds to a list of records."""
+
+    def __init__(self, trt: Trt, records: list[Record]) -> None:
+        self.codes = trt.ErrorCodeTRT
+        self.records = records
+
+    def report_error(self, code: Any, text: str) -> bool:
+        """TensorRT calls this for every error. False leaves it to the caller what is fatal."""
+        self.records.append(Record("ERROR", code.name, text))
+        return False
+
+    def num_errors(self) -> int:
+        """How many have been reported."""
+        return len(self._errors())
+
+    get_num_errors = num_errors  # the name under which C++ looks it up
+
+    def get_error_code(self, index: int) -> Any:
+        """The code of one of them."""
+        return getattr(self.codes, self._errors()[index].code)
+
+    def get_error_desc(self, index: int) -> str:
+        """The text of one of them."""
+        return self._errors()[index].text
+
+    def has_overflowed(self) -> bool:
+        """Never: a list has room."""
+        return False
+
+    def clear(self) -> None:
+        """`Messages.check` empties the list, once it has kept the messages."""
+
+    def _errors(self) -> list[Record]:
+        return [record for record in self.records if hasattr(self.codes, record.code)]
 
 
 class Messages:
     """One engine's line to TensorRT, with the record of all that TensorRT has said about it."""
 
     def __init__(self, backend: str) -> None:
-        self.backend, self.trt = backend, import_tensorrt(backend)
+        self.backend = backend
+        self.trt = import_tensorrt(backend)
         self.title = f"{TITLES[backend]} {self.trt.__version__}"
         self.records: deque[Record] = deque(maxlen=1000)
         self._fresh: list[Record] = []
-        self.logger, recorder_class = _listeners(self.trt)
-        self.recorder = recorder_class(self._fresh)
+        self.logger = _start(backend)
+        self.recorder = implementing(Recorder, self.trt.IErrorRecorder)(self.trt, self._fresh)
 
     def listen(self) -> None:
         """Start a run of calls. The logger is one for the whole process, so point it here."""
         self.logger.records = self._fresh
         callback_errors.pop(threading.get_ident(), None)
 
-    def check(self, result: Any, doing: str, failure: type[TensorRTError] = TensorRTError) -> Any:
-        said, self._fresh[:] = list(self._fresh), []
+    def note(self, record: Record) -> None:
+        """Add a message that came by another way than the logger."""
+        self._fresh.append(record)
+
+    def check(self, result: T | None, doing: str, failure: type = TensorRTError) -> T:
+        """Give the result of a call. If it is false or null, raise with what TensorRT said."""
+        said = list(self._fresh)
+        self._fresh.clear()
         self.records.extend(said)
-        failed = result is None or result is False
         error = callback_errors.pop(threading.get_ident(), None)
-        if failed and not error and callback_errors:  # TensorRT may call back on threads of its own
-            error = callback_errors.popitem()[1]
         if error:
             raise error
-        if failed:
-            raise failure(f"{self.title} failed to {doing}.", said)
-        return result
-
-    def note(self, record: Record) -> None:
-        self._fresh.append(record)
+        if result is not None and result is not False:
+            return result
+        if callback_errors:  # TensorRT may call back on threads of its own
+            raise callback_errors.popitem()[1]
+        raise failure(f"{self.title} failed to {doing}.", said)
 
 
 @cache
-def _listeners(trt: Any) -> tuple[Any, type]:
-    class Logger(trt.ILogger):
-        def __init__(self) -> None:
-            trt.ILogger.__init__(self)
-            self.records: list[Record] = []
-
-        def log(self, severity: Any, text: str) -> None:
-            if int(severity) <= int(trt.ILogger.Severity.WARNING):
-                self.records.append(Record(severity.name, "LOG", text))
-
-    class Recorder(trt.IErrorRecorder):
-        def __init__(self, records: list[Record]) -> None:
-            trt.IErrorRecorder.__init__(self)
-            self.records = records
-
-        def report_error(self, code: Any, text: str) -> bool:
-            self.records.append(Record("ERROR", code.name, text))
-            return False  # the caller decides what is fatal
-
-        def errors(self) -> list[Record]:
-            return [record for record in self.records if hasattr(trt.ErrorCodeTRT, record.code)]
-
-        def num_errors(self) -> int:
-            return len(self.errors())
-
-        get_num_errors = num_errors  # the name under which C++ looks it up
-
-        def get_error_code(self, index: int) -> Any:
-            return getattr(trt.ErrorCodeTRT, self.errors()[index].code)
-
-        def get_error_desc(self, index: int) -> str:
-            return self.errors()[index].text
-
-        def has_overflowed(self) -> bool:
-            return False
-
-        def clear(self) -> None:
-            """`Messages.check` empties the list, once it has kept the messages."""
-
-    return Logger(), Recorder
+def _start(backend: str) -> Logger:
+    """The logger, which must outlive all of TensorRT's objects. NVIDIA's plugins register now."""
+    trt = import_tensorrt(backend)
+    logger = implementing(Logger, trt.ILogger)(trt)
+    if backend == "tensorrt":
+        trt.init_libnvinfer_plugins(logger, "")
+    return logger

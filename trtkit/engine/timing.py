@@ -8,10 +8,11 @@ from trtkit import kernel
 from trtkit.kernel import Launch
 from trtkit.kernel.gpu.device import gpu
 
-# Holds the stream for 2 ms or so while the host queues the work, so that no gap between launches is timed.
-SPIN = (
-    "__global__ void spin() { for (long long start = clock64(); clock64() - start < 4000000;) {} }"
-)
+# Holds the stream for 2 ms or so while the host queues the work, so that no gap between launches
+# is timed.
+SPIN = """__global__ void spin() {
+    for (long long start = clock64(); clock64() - start < 4000000;) {}
+}"""
 Timer = Callable[[], float]  # one sample, in microseconds
 
 
@@ -28,7 +29,7 @@ def on_host(call: Callable[[], Any], repeats: int = 1) -> Timer:
 
 
 def inside_context(timer: Timer) -> Timer:
-    """Makes the GPU's context current once for a whole sample, as a usual program does once for good."""
+    """Makes the GPU's context current once for a whole sample, as most programs do for good."""
 
     def sample() -> float:
         with gpu():
@@ -43,7 +44,8 @@ def on_device(enqueue: Callable[[], Any], stream: Any = None, repeats: int = 10)
 
     @inside_context
     def sample() -> float:
-        start, end = gpu().pycuda.Event(), gpu().pycuda.Event()
+        start = gpu().pycuda.Event()
+        end = gpu().pycuda.Event()
         spin.launch(Launch("spin", grid=1, block=1), [], stream)
         start.record(stream)
         for _ in range(repeats):
@@ -56,6 +58,6 @@ def on_device(enqueue: Callable[[], Any], stream: Any = None, repeats: int = 10)
 
 
 def race(timers: dict[str, Timer], rounds: int) -> dict[str, list[float]]:
-    """The first round only warms up."""
+    """`rounds` samples from each timer, by name, after a round that only warms up."""
     samples = [{name: timer() for name, timer in timers.items()} for _ in range(rounds + 1)]
     return {name: [sample[name] for sample in samples[1:]] for name in timers}

@@ -1,0 +1,122 @@
+"""Whole calls, as a user makes them: from NumPy, from a GPU tensor, and at changing sizes."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from onnx import numpy_helper
+
+from trtkit import mnist
+from trtkit.bench.network import Digits, device_time
+from trtkit.bench.report import Row
+from trtkit.engine import backends, build
+from trtkit.engine.timing import on_host, race
+from trtkit.errors import BackendError
+
+COUNT = 10_000
+SIZES_IN_TURN = (3, 7)
+
+
+def from_numpy(case: str) -> Row:
+    """The fused engine, the plugin-free one and eager PyTorch, each with NumPy in and out."""
+    digits = Digits(COUNT)
+    x = digits.images
+    with build(mnist.model(fused=True), [COUNT]) as fused, build(_plain(), [COUNT]) as plain:
+        peer = "onnxruntime" if plain.backend == "cpu" else "tensorrt"
+        calls = {"trtkit": lambda: fused(x), peer: lambda: plain(x)}
+        skipped = {}
+        try:
+            network = _in_pytorch()
+            calls["torch"] = lambda: network(x)
+        except BackendError as error:
+            skipped["torch"] = str(error)
+        for name, call in calls.items():
+            digits.distance(name, call())
+        timers = {name: on_host(call) for name, call in calls.items()}
+        samples = race(timers, rounds=5 if plain.backend == "cpu" else 25)
+    row = Row.of(case, "float32", fused.ran_on, samples, skipped=skipped)
+    row.aim_for(2.5, "torch")
+    return row
+
+
+def from_a_gpu_tensor(case: str) -> Row:
+    """One call and a wait for its result, against the device time of the same engine."""
+    torch = _torch()
+    digits = Digits(COUNT)
+    x = torch.from_numpy(digits.images).cuda()
+    stream = torch.cuda.current_stream()
+    with build(mnist.model(fused=True), [COUNT]) as engine:
+
+        def call() -> Any:
+            logits = engine(x)
+            stream.synchronize()
+            return logits
+
+        for _ in range(4):  # the first few calls each take another way
+            digits.distance("trtkit", call().cpu().numpy())
+        timers = {"trtkit": on_host(call, 20), "device time": device_time(engine, digits.images)}
+        row = Row.of(case, "float32", engine.ran_on, race(timers, rounds=25))
+    row.targets["within 40 us of the device time"] = row.us <= row.peers["device time"] + 40
+    return row
+
+
+def two_sizes_in_turn(case: str) -> Row:
+    """Calls on one ranged profile: two batch sizes in turn, against the smaller one repeated."""
+    digits = Digits(max(SIZES_IN_TURN))
+    batches = [digits.images[:size] for size in SIZES_IN_TURN]
+    in_turn = itertools.cycle(batches)
+    with build(mnist.model(), [(1, 4, 8)]) as engine:
+        for x in batches * 2:
+            digits.distance("trtkit", engine(x))
+        timers = {
+            "trtkit": on_host(lambda: engine(next(in_turn)), 100),
+            "one size": on_host(lambda: engine(batches[0]), 100),
+        }
+        row = Row.of(case, "float32", engine.ran_on, race(timers, rounds=15))
+    if engine.backend != "cpu":
+        row.targets["within 1.5x of one size repeated"] = row.us <= 1.5 * row.peers["one size"]
+    return row
+
+
+def _plain() -> Any:
+    return mnist.model(plugins=False)
+
+
+def _torch() -> Any:
+    """PyTorch, if it and a TensorRT backend both run on the GPU."""
+    backend, passed_over = backends.choose("auto")
+    if backend == "cpu":
+        raise BackendError(passed_over["tensorrt"])
+    try:
+        import torch
+    except ImportError:
+        raise BackendError("PyTorch is not installed") from None
+    if not torch.cuda.is_available():
+        raise BackendError("this PyTorch has no CUDA")
+    return torch
+
+
+def _in_pytorch() -> Callable[[np.ndarray], np.ndarray]:
+    torch = _torch()
+    layers = torch.nn.functional
+    stored = _plain().graph.initializer
+    weights = {w.name: torch.tensor(numpy_helper.to_array(w), device="cuda") for w in stored}
+
+    @torch.inference_mode()
+    def network(images: np.ndarray) -> np.ndarray:
+        x = torch.from_numpy(images).cuda()
+        for name, window in (("conv1", 2), ("conv2", 3)):
+            x = layers.conv2d(x, weights[f"{name}.weight"], weights[f"{name}.bias"], padding=2)
+            x = layers.max_pool2d(layers.relu(x), window)
+        logits = layers.linear(x.flatten(1), weights["dense.weight"], weights["dense.bias"])
+        return logits.cpu().numpy()
+
+    return network
+
+
+CASES = {
+    "mnist-call-10000": from_numpy,
+    "tensor-call-10000": from_a_gpu_tensor,
+    "two-batch-sizes": two_sizes_in_turn,
+}

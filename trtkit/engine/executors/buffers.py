@@ -1,0 +1,66 @@
+"""One profile's memory on the GPU, allocated once at its largest."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from trtkit.engine.program import PluginStage, Program
+from trtkit.errors import InputError
+from trtkit.graph.shapes import Sizes
+from trtkit.kernel import Tensor
+from trtkit.kernel.device import Memory
+from trtkit.plugin import Plugin
+from trtkit.plugin.binding import COUNT_TYPE, Need, in_workspace, scratch_needs
+from trtkit.plugin.fields import BYTES
+
+
+class Buffers:
+    """Zeroed device memory for every tensor between stages. Use it inside `with gpu():`."""
+
+    def __init__(
+        self,
+        program: Program,
+        profile: int,
+        plugins: Sequence[Sequence[Plugin]],
+        constants: Mapping[str, Tensor],
+        memory: Memory,
+    ) -> None:
+        ranges = program.profiles[profile]
+        self._largest = dict(constants)
+        for name in ranges.keys() - constants.keys():
+            self._largest[name] = memory.zeros(ranges[name].max, program.dtypes[name])
+
+        self.counts: dict[int, Tensor] = {}  # by stage, for plugins with bounded outputs
+        scratch_bytes = 0
+        for number, stage in enumerate(program.stages):
+            if isinstance(stage, PluginStage):
+                (plugin,) = plugins[number]
+                if plugin.__bounded__:
+                    self.counts[number] = memory.zeros((), COUNT_TYPE)
+                for corner in range(3):
+                    shapes = [ranges[name][corner] if name else None for name in stage.inputs]
+                    _, used = in_workspace(scratch_needs(plugin, shapes), 0)
+                    scratch_bytes = max(scratch_bytes, used)
+        self._workspace = memory.zeros((scratch_bytes,), BYTES)  # stages take turns with it
+
+    def largest(self, name: str) -> Tensor:
+        """The whole buffer of this tensor."""
+        return self._largest[name]
+
+    def tensor(self, name: str, shape: Sizes) -> Tensor:
+        """The start of this tensor's buffer, with this shape."""
+        whole = self._largest[name]
+        if math.prod(shape) > whole.size:
+            raise _too_large(f"Tensor {name!r} would be {shape}, and its buffer is {whole.shape}")
+        return replace(whole, shape=shape)
+
+    def scratch(self, needs: Sequence[Need]) -> list[Tensor]:
+        """Working memory for one stage."""
+        tensors, used = in_workspace(needs, self._workspace.address)
+        if used > self._workspace.size:
+            raise _too_large(f"A plugin needs {used} bytes of scratch, more than at min or max")
+        return tensors
+
+
+def _too_large(what: str) -> InputError:
+    return InputError(f"{what}. Build the engine again, with a profile for exactly these inputs.")

@@ -1,0 +1,87 @@
+"""Try each of a plugin's tactics on the GPU, and rank them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from trtkit.comparing import mismatch
+from trtkit.engine.timing import Timer, on_device
+from trtkit.engine.timings import medians
+from trtkit.errors import PluginError
+from trtkit.graph.cutting import PluginPiece
+from trtkit.graph.evaluating import sample
+from trtkit.graph.shapes import Profile
+from trtkit.kernel import Tensor
+from trtkit.kernel.device import Memory, gpu
+from trtkit.plugin import Plugin
+from trtkit.plugin.binding import layout
+from trtkit.plugin.on_gpu import GpuRunner, download_results, first_type
+
+JUNK = 0x55
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What one tactic gave, and how to time it."""
+
+    outputs: list[np.ndarray]
+    timer: Timer
+
+
+def try_tactics(
+    plugin: Plugin, arrays: Sequence[np.ndarray | None], memory: Memory
+) -> dict[str, Trial]:
+    """Run each tactic that suits these inputs once. Call it inside `with gpu():`."""
+    inputs = [None if x is None else memory.upload(x) for x in arrays]
+    written = [memory.zeros(need.shape, need.dtype) for need in layout(plugin, inputs).written]
+    runner = GpuRunner(plugin, first_type(inputs), memory)
+    trials = {}
+    for tactic in runner.tactics.values():
+        if bound := runner.try_tactic(inputs, written, tactic):
+            _spoil(written)
+            bound.enqueue(None)
+            gpu().wait(None, [str(bound)])
+            timer = on_device(partial(bound.enqueue, None))
+            trials[tactic.name] = Trial(download_results(plugin, written), timer)
+    return trials
+
+
+def require_right(
+    who: str, outputs: Sequence[np.ndarray], expected: Sequence[np.ndarray], judge: str
+) -> None:
+    """Raise PluginError unless `who` gave what `judge` did."""
+    for number, (actual, wanted) in enumerate(zip(outputs, expected, strict=True)):
+        if difference := mismatch(np.asarray(actual), wanted):
+            raise PluginError(
+                f"{who} is wrong: its output {number} {difference} as {judge} has it. "
+                "trtkit.check(plugin) says more."
+            )
+
+
+def rank_tactics(
+    piece: PluginPiece,
+    dtypes: Mapping[str, np.dtype],
+    constants: Mapping[str, np.ndarray],
+    profile: Profile,
+) -> tuple[str, ...]:
+    """The tactics that suit the profile's `opt` shapes, fastest first. Each must be right."""
+    random = np.random.default_rng(0)
+    varying = [name for name in piece.inputs if name and name not in constants]
+    arrays = {name: sample(random, profile[name].opt, dtypes[name]) for name in varying}
+    inputs = [arrays.get(name, constants.get(name)) for name in piece.inputs]
+    with gpu(), Memory() as memory:
+        trials = try_tactics(piece.plugin, inputs, memory)
+        for name, trial in trials.items():
+            who = f"The tactic {name} of {piece.plugin}"
+            require_right(who, trial.outputs, trials["plain"].outputs, "the plain kernel")
+        us = medians({name: trial.timer for name, trial in trials.items()}, on_cpu=False)
+    return tuple(sorted(us, key=us.__getitem__))
+
+
+def _spoil(tensors: Sequence[Tensor]) -> None:
+    """So that no tactic passes on what the one before it wrote."""
+    for tensor in tensors:
+        if tensor.nbytes:
+            gpu().pycuda.memset_d8(tensor.address, JUNK, tensor.nbytes)

@@ -1,0 +1,197 @@
+"""The one binding step: from a plugin, its tensors and a tactic to launches.
+
+    needs = layout(plugin, inputs)               # what to allocate
+    operands = Operands(inputs, made, weights)   # where it all is
+    launches = bind(plugin, operands, tactic)    # what to run
+
+Calls, engines, the TensorRT bridge and `check` all go through it.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from trtkit.errors import InputError, PluginError
+from trtkit.kernel import Launch, Source, Tensor
+from trtkit.plugin.definition import Definition, all_inputs, whole_sizes
+from trtkit.plugin.marks import ScratchMark, TacticMark, marked
+from trtkit.plugin.sizes import Shape, ceil_div
+from trtkit.result import as_list
+
+ALIGNMENT = 256  # as of CUDA's own allocations
+COUNT_TYPE = np.dtype(np.int32)
+
+
+class Typed(Protocol):
+    """Anything with a shape and a type: an array, a Tensor or a Need."""
+
+    @property
+    def shape(self) -> Shape:
+        """Its size along each axis."""
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The type of its elements."""
+
+
+@dataclass(frozen=True)
+class Need:
+    """A tensor that has no memory yet."""
+
+    shape: Shape
+    dtype: np.dtype
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The tensors that a plugin writes. Bounded outputs have their largest shape."""
+
+    outputs: list[Need]
+    count: Need | None  # where the kernel stores the length of the bounded outputs
+    scratch: list[Need]
+
+    @property
+    def written(self) -> list[Need]:
+        """All of them, in the order that a launch takes them."""
+        return [*self.outputs, *([self.count] if self.count else []), *self.scratch]
+
+
+@dataclass(frozen=True)
+class Operands:
+    """Where everything is, for one run."""
+
+    inputs: Sequence[Tensor | None]  # None for an optional input that is left out
+    written: Sequence[Tensor]  # one for each of Layout.written
+    weights: Mapping[str, Tensor]  # one for each of array_fields
+
+
+@dataclass(frozen=True)
+class Tactic:
+    """One way to run a plugin: a source, and the name of the method that launches its kernels."""
+
+    name: str
+    source: Source
+    method: str
+
+
+def tactics_of(plugin: Definition) -> list[Tactic]:
+    """Every way to run the plugin: "plain", then "tuned", then those marked with @tactic."""
+    tactics = [Tactic("plain", plugin.source, "launch")]
+    if plugin.tuned_source:
+        tactics.append(Tactic("tuned", plugin.tuned_source, "tuned_launch"))
+    classes = []
+    for cls in type(plugin).__mro__:
+        classes.append(cls)
+        if "source" in vars(cls) or "launch" in vars(cls):
+            break  # its parents' tactics compute something else
+    for name, mark in marked(classes, TacticMark).items():
+        if any(name == each.name for each in tactics):
+            raise PluginError(f"{plugin} has a tactic called {name} already. Rename the method.")
+        tactics.append(Tactic(name, mark.source or plugin.source, name))
+    return tactics
+
+
+def has_rivals(plugin: Definition) -> bool:
+    """Whether it marks tactics, which a build then times. A tuned source alone just wins."""
+    return any(each.name not in ("plain", "tuned") for each in tactics_of(plugin))
+
+
+def array_fields(plugin: Definition) -> dict[str, np.ndarray]:
+    """The plugin's weights, by name."""
+    names = [name for name, field in plugin.fields.items() if field.kind is np.ndarray]
+    return {name: getattr(plugin, name) for name in names}
+
+
+def layout(plugin: Definition, inputs: Sequence[Typed | None]) -> Layout:
+    """The shape and type of all that the plugin writes, for these inputs."""
+    shapes = [None if each is None else each.shape for each in inputs]
+    dtypes = [None if each is None else each.dtype for each in inputs]
+    output_dtypes = plugin.infer_dtypes(dtypes)
+    outputs = list(map(Need, plugin.infer_shapes(shapes), output_dtypes))
+    if any(not outputs[position].shape for position in plugin.__bounded__):
+        raise PluginError(f"{plugin} gives a scalar as a bounded output. Give it a first axis.")
+    count = Need((), COUNT_TYPE) if plugin.__bounded__ else None
+    return Layout(outputs, count, scratch_needs(plugin, shapes))
+
+
+def scratch_needs(plugin: Definition, shapes: Sequence[Shape | None]) -> list[Need]:
+    """The shape and type of each scratch tensor, for inputs of these shapes."""
+    needs = []
+    for name, mark in marked(type(plugin).__mro__, ScratchMark).items():
+        shape = getattr(plugin, name)(*all_inputs(plugin, shapes))
+        needs.append(Need(whole_sizes(shape, f"{type(plugin).__name__}.{name}"), mark.dtype))
+    return needs
+
+
+def in_workspace(needs: Sequence[Need], address: int) -> tuple[list[Tensor], int]:
+    """Scratch tensors laid out one after another from `address`, and the bytes that they take."""
+    tensors = []
+    used = 0
+    for need in needs:
+        tensors.append(Tensor(need.shape, need.dtype, address + used))
+        used += ceil_div(tensors[-1].nbytes, ALIGNMENT) * ALIGNMENT
+    return tensors, used
+
+
+def bind(plugin: Definition, operands: Operands, tactic: Tactic) -> list[Launch] | None:
+    """The tactic's launches, or None if it does not suit these tensors. The plain one always does.
+
+    Their arguments are numbers, Tensors, and None for a null pointer.
+    """
+    method = getattr(plugin, tactic.method)
+    returned = method(*all_inputs(plugin, operands.inputs), *operands.written)
+    if not returned and tactic.name != "plain":
+        return None
+    launches = as_list(returned)
+    if not all(isinstance(launch, Launch) for launch in launches):
+        raise PluginError(
+            f"{plugin}.{tactic.method} returned {returned!r}. Return a Launch, or a list of them."
+        )
+    return [_with_weights(plugin, launch, operands.weights) for launch in launches]
+
+
+def checked_count(plugin: Definition, count: int, outputs: Sequence[Typed]) -> int:
+    """The count that a kernel stored, once it is seen to be within the outputs' bound."""
+    bound = min(outputs[position].shape[0] for position in plugin.__bounded__)
+    if not 0 <= count <= bound:
+        raise PluginError(
+            f"{plugin} stored a count of {count}, but its bound is {bound}. "
+            "Have the kernel store the number of items that it wrote."
+        )
+    return count
+
+
+def results_of(plugin: Definition, written: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The outputs among the arrays of a finished run, with bounded ones cut to their count."""
+    outputs = list(written[: plugin.num_outputs])
+    if plugin.__bounded__:
+        count = checked_count(plugin, int(written[plugin.num_outputs]), outputs)
+        for position in plugin.__bounded__:
+            outputs[position] = outputs[position][:count]
+    return outputs
+
+
+def allocate(plugin: Definition, needs: Sequence[Need]) -> list[np.ndarray]:
+    """A zeroed host array for each need."""
+    try:
+        return [np.zeros(need.shape, need.dtype) for need in needs]
+    except (MemoryError, ValueError):
+        shapes = [need.shape for need in needs]
+        raise InputError(f"{plugin} would give {shapes}: too large. Use a smaller input.") from None
+
+
+def _with_weights(plugin: Definition, launch: Launch, weights: Mapping[str, Tensor]) -> Launch:
+    """The launch, with each array field replaced by the place where that field is kept."""
+    arguments = list(launch.arguments)
+    for position, value in enumerate(arguments):
+        if isinstance(value, np.ndarray):
+            names = [name for name in weights if getattr(plugin, name) is value]
+            if not names:
+                raise PluginError(
+                    f"{launch} passes an array that is not a field. "
+                    "Declare it as `name: np.ndarray`."
+                )
+            arguments[position] = weights[names[0]]
+    return launch.with_arguments(arguments)

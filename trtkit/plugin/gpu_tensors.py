@@ -1,0 +1,203 @@
+"""The caller's own GPU tensors: read where they lie, and answered in kind.
+
+PyTorch and CuPy are asked directly, since they also know a current stream and can allocate.
+Any other library's tensors come in through DLPack or the CUDA array interface.
+"""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Protocol
+
+import numpy as np
+
+from trtkit.errors import BackendError, InputError
+from trtkit.kernel import Tensor
+from trtkit.kernel.device import Memory, download, gpu
+from trtkit.plugin.arrays import is_on_gpu
+
+DEFAULT_STREAM = 1  # CUDA's legacy default stream, as both protocols spell it
+
+
+class Library(Protocol):
+    """What the kit needs from the library that the caller's tensors belong to."""
+
+    def stream(self) -> int:
+        """The handle of the stream that the caller is working on."""
+
+    def view(self, value: Any) -> tuple[Any, Tensor]:
+        """The value in C order, to keep alive while it is read, and where its elements are."""
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> tuple[Any, Tensor]:
+        """A new tensor of the caller's kind, and where its elements are."""
+
+
+class PyTorch:
+    """A Library for `torch.Tensor`."""
+
+    def __init__(self) -> None:
+        self.torch = sys.modules["torch"]
+
+    def stream(self) -> int:
+        """PyTorch's current stream."""
+        return self.torch.cuda.current_stream(0).cuda_stream
+
+    def view(self, value: Any) -> tuple[Any, Tensor]:
+        """A strided tensor is first copied, on the GPU."""
+        _require_first_gpu(value.get_device())
+        value = value.contiguous()
+        name = str(value.dtype)
+        dtype = _numpy_type(name.removeprefix("torch."))
+        return value, Tensor(tuple(value.shape), dtype, value.data_ptr())
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> tuple[Any, Tensor]:
+        """From PyTorch's own allocator."""
+        value = self.torch.empty(shape, dtype=getattr(self.torch, dtype.name), device="cuda:0")
+        return value, Tensor(shape, dtype, value.data_ptr())
+
+
+class CuPy:
+    """A Library for `cupy.ndarray`."""
+
+    def __init__(self) -> None:
+        self.cupy = sys.modules["cupy"]
+
+    def stream(self) -> int:
+        """CuPy's current stream."""
+        return self.cupy.cuda.get_current_stream().ptr
+
+    def view(self, value: Any) -> tuple[Any, Tensor]:
+        """A strided array is first copied, on the GPU."""
+        _require_first_gpu(value.device.id)
+        value = value if value.flags.c_contiguous else value.copy()
+        return value, Tensor(value.shape, value.dtype, value.data.ptr)
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> tuple[Any, Tensor]:
+        """From CuPy's own allocator."""
+        return self.view(self.cupy.empty(shape, dtype))
+
+
+class DeviceArray:
+    """A result on the GPU. Libraries take it with no copy, through the CUDA array interface."""
+
+    ran_on = ""
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.shape = shape
+        self.dtype = dtype
+        memory = Memory()
+        self.tensor = memory.zeros(shape, dtype)
+        gpu().on_collection(self, memory.free)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, object]:
+        return {
+            "version": 3,
+            "shape": self.shape,
+            "typestr": self.dtype.str,
+            "data": (self.tensor.address, False),
+            "stream": DEFAULT_STREAM,
+        }
+
+    def __repr__(self) -> str:
+        return f"<DeviceArray {self.dtype}{list(self.shape)} from {self.ran_on}>"
+
+
+class AnyLibrary:
+    """A Library for whatever else speaks DLPack or the CUDA array interface."""
+
+    def stream(self) -> int:
+        """The default stream, which `view` has wait for each tensor's own."""
+        return DEFAULT_STREAM
+
+    def view(self, value: Any) -> tuple[Any, Tensor]:
+        """The kit cannot ask such a library for a copy, so the value must be in C order."""
+        try:
+            from cuda.core.utils import StridedMemoryView
+        except ImportError:
+            raise BackendError(f"Reading a {type(value)} needs: pip install cuda-core.") from None
+        seen = StridedMemoryView.from_any_interface(value, DEFAULT_STREAM)
+        _require_first_gpu(seen.device_id)
+        step = 1
+        for size, stride in zip(seen.shape[::-1], (seen.strides or ())[::-1], strict=False):
+            if size > 1 and stride != step and 0 not in seen.shape:
+                raise InputError(f"This {type(value).__name__} is strided. Copy it into C order.")
+            step *= size
+        return seen, Tensor(tuple(seen.shape), np.dtype(seen.dtype), seen.ptr)
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> tuple[Any, Tensor]:
+        """A DeviceArray."""
+        value = DeviceArray(shape, dtype)
+        return value, value.tensor
+
+
+@dataclass(frozen=True)
+class GpuInputs:
+    """The inputs of one call, on the GPU."""
+
+    library: Library
+    tensors: list[Tensor]
+    owners: list[Any]  # what keeps their memory alive
+
+
+def gpu_inputs(values: Sequence[Any]) -> GpuInputs:
+    """Where these GPU tensors are, and which library they belong to."""
+    kinds = set(map(_library_of, values))
+    if len(kinds) > 1 or not all(map(is_on_gpu, values)):
+        given = ", ".join(f"{type(value).__module__}.{type(value).__name__}" for value in values)
+        raise InputError(f"The inputs are {given}. Put them all on the GPU, with one library.")
+    library = kinds.pop()()
+    views = [library.view(value) for value in values]
+    return GpuInputs(library, [tensor for _, tensor in views], [owner for owner, _ in views])
+
+
+def copy_on_gpu(source: Tensor, target: Tensor, stream: int) -> None:
+    """Put a copy from one tensor to another of its size on this stream."""
+    if size := source.nbytes:
+        gpu().check(gpu().driver.cuMemcpyDtoDAsync(target.address, source.address, size, stream))
+
+
+def copy_for_caller(source: Tensor, library: Library, stream: int) -> Any:
+    """A new tensor of the caller's kind, which this stream will fill from `source`."""
+    value, target = library.empty(source.shape, source.dtype)
+    copy_on_gpu(source, target, stream)
+    return value
+
+
+def to_host(given: GpuInputs) -> list[np.ndarray]:
+    """The tensors as arrays, once the caller's stream has made them."""
+    with gpu() as device:
+        device.check(device.driver.cuStreamSynchronize(given.library.stream()))
+        return list(map(download, given.tensors))
+
+
+def labelled(outputs: Sequence[Any], ran_on: str) -> Any:
+    """One output as it is, several as a tuple, each saying where it ran."""
+    for output in outputs:
+        output.ran_on = ran_on
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def _library_of(value: Any) -> type[Library]:
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor):
+        return PyTorch
+    cupy = sys.modules.get("cupy")
+    return CuPy if cupy and isinstance(value, cupy.ndarray) else AnyLibrary
+
+
+@cache
+def _numpy_type(name: str) -> np.dtype:
+    try:
+        return np.dtype(name)
+    except TypeError:
+        raise InputError(f"The kit cannot take {name}. Convert the tensor to float32.") from None
+
+
+def _require_first_gpu(number: int) -> None:
+    if number != 0:
+        raise InputError(
+            f"A tensor is on GPU {number}, and the kit uses GPU 0. "
+            "Move it there, or choose the card with CUDA_VISIBLE_DEVICES."
+        )

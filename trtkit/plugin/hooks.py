@@ -1,0 +1,93 @@
+"""The parts of a plugin that you write. Three are required: source, launch and reference."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from trtkit.kernel import Launch
+from trtkit.plugin.fields import Field
+from trtkit.plugin.node import Node
+from trtkit.plugin.sizes import Shape, known
+
+Launches = Launch | Sequence[Launch]
+Shapes = Shape | Sequence[Shape]  # one output's, or with several outputs one for each
+DEFAULT_SHAPES = [(1, 1, 4, 4), (1, 1, 4, 6), (2, 3, 7, 5), (2, 2, 16, 16), (3, 2, 19, 33)]
+
+
+class Hooks:
+    """What a subclass of `Plugin` may define. A hook takes one argument for each input.
+
+    Hooks are declared with `*tensors: Any, **_: Any`, which lets yours name its own parameters.
+    """
+
+    # Both sources are written as CUDA text or the path of a .cu file, and read back as a Source.
+    source: ClassVar[Any] = None
+    tuned_source: ClassVar[Any] = None  # faster kernels, for the GPU
+    dtypes: ClassVar[Sequence[Any]] = (np.float32,)  # of the first input: templates get it
+    num_outputs: ClassVar[int] = 1  # with several, each rule gives a tuple of results
+
+    fields: ClassVar[dict[str, Field]]  # the kit finds these two
+    num_inputs: ClassVar[int]
+
+    def launch(self, *tensors: Any, **_: Any) -> Launches:
+        """Say which kernels to run, with what, on how many threads.
+
+        It takes a Tensor for each input and then each output, and gives a Launch or a list.
+        A count and scratch tensors follow the outputs, if the plugin declares them.
+        """
+        raise NotImplementedError
+
+    def reference(self, *arrays: Any, **_: Any) -> Any:
+        """The right answer, in NumPy: from an array for each input, one for each output.
+
+        An input whose default is None is optional. When it is left out, every hook gets None
+        for it, and a kernel gets a null pointer.
+        """
+        raise NotImplementedError
+
+    def tuned_launch(self, *tensors: Any, **_: Any) -> Launches | None:
+        """Like `launch`, for the kernels in `tuned_source`. None means: use the plain one."""
+        return None
+
+    def output_shape(self, *shapes: Any, **_: Any) -> Shapes:
+        """The output's shape from the inputs'. Raise ValueError to refuse them.
+
+        By default the inputs must agree, and each output has their shape.
+        """
+        given = [shape for shape in shapes if shape is not None]
+        if not all(_may_be_equal(given[0], other) for other in given):
+            raise ValueError("all inputs must have the same shape")
+        return given[0] if self.num_outputs == 1 else [given[0]] * self.num_outputs
+
+    def output_dtype(self, *dtypes: Any, **_: Any) -> DTypeLike | Sequence[DTypeLike]:
+        """The output's type from the inputs'. Raise ValueError to refuse them.
+
+        By default the inputs must agree, and each output has their type.
+        """
+        if len({dtype for dtype in dtypes if dtype is not None}) > 1:
+            raise ValueError("all inputs must have the same type")
+        return dtypes[0] if self.num_outputs == 1 else [dtypes[0]] * self.num_outputs
+
+    def validate(self) -> None:
+        """Raise ValueError for field values that make no sense."""
+
+    def fields_to_serialize(self) -> dict[str, object]:
+        """The fields to save, by name. One that is left out gets its default on loading."""
+        return {name: getattr(self, name) for name in self.fields}
+
+    def example_shapes(self) -> Sequence[Sequence[tuple[int, ...] | np.ndarray | None]]:
+        """What `trtkit.check` tries: for each try, a shape or an array for each input."""
+        return [[shape] * self.num_inputs for shape in DEFAULT_SHAPES]
+
+    @classmethod
+    def replacing(cls, node: Node) -> Self | None:
+        """A plugin that computes exactly what this ONNX operator does, or None."""
+        return None
+
+
+def _may_be_equal(a: Shape, b: Shape) -> bool:
+    if len(a) != len(b):
+        return False
+    return all(not known(m, n) or m == n for m, n in zip(a, b, strict=True))
