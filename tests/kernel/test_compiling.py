@@ -11,10 +11,16 @@ from trtkit.errors import BackendError, CompileError, InputError, UnsupportedErr
 from trtkit.kernel import Source
 from trtkit.kernel.gpu import device
 from trtkit.kernel.gpu import module as on_gpu
+from trtkit.plugin.marks import TacticMark, marked
 
 ONE = "__global__ void one(float* y) { y[0] = 1; }"
 TYPO = "__global__ void one(float* y) {\n    y[0] = 1;\n    y[1] = thredIdx.x;\n}"
 SHIPPED = [getattr(plugins, name) for name in plugins.__all__]
+
+
+def sources_of(plugin):
+    marks = marked(plugin.__mro__, TacticMark).values()
+    return list(filter(None, [plugin.source, plugin.tuned_source, *(mark.source for mark in marks)]))
 
 
 @pytest.fixture
@@ -33,14 +39,14 @@ def run_nvcc(nvcc, source, dtype, folder):
 
 @pytest.mark.parametrize("plugin", SHIPPED)
 def test_nvcc_compiles_every_shipped_kernel(nvcc, plugin, tmp_path):
-    for source in (plugin.source, plugin.tuned_source):
+    for source in sources_of(plugin):
         for dtype in plugin.dtypes:
             done = run_nvcc(nvcc, source, dtype, tmp_path)
             assert done.returncode == 0, done.stderr
 
 
 def test_every_kernel_file_belongs_to_a_plugin():
-    used = {source.name for plugin in SHIPPED for source in (plugin.source, plugin.tuned_source)}
+    used = {source.name for plugin in SHIPPED for source in sources_of(plugin)}
     assert used == {path.name for path in (ROOT / "kernels").glob("*.cu")}
 
 

@@ -88,6 +88,7 @@ inline unsigned __vmaxs2(unsigned a, unsigned b) {
 
 template <class T> T __ldg(const T* address) { return *address; }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
+inline float __fmul_rn(float a, float b) { return a * b; }
 inline float __fdividef(float a, float b) { return a / b; }
 inline float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
 #define __expf expf

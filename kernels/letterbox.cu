@@ -1,0 +1,48 @@
+// One thread writes one output pixel, in each of the three colour planes.
+// Outside the picture that is the padding. Inside, it is a blend of the four nearest input pixels.
+#include "letterbox.cuh"
+
+template <typename Out>
+__device__ void letterbox(const unsigned char* x, Out* y, long long count, int height, int width,
+                          int out_height, int out_width, int top, int left, int rows, int columns,
+                          int padding, float divisor, bool swap) {
+    long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= count) return;
+
+    long long plane = (long long)out_height * out_width;
+    long long frame = i / plane;
+    int pixel = i % plane;
+    int row = pixel / out_width - top;
+    int column = pixel % out_width - left;
+
+    float colour[3] = {(float)padding, (float)padding, (float)padding};
+    if (row >= 0 && row < rows && column >= 0 && column < columns) {
+        Taps down = taps(row, height, rows);
+        Taps across = taps(column, width, columns);
+        const unsigned char* upper = x + (frame * height + down.first) * width * 3;
+        const unsigned char* lower = x + (frame * height + down.second) * width * 3;
+        for (int c = 0; c < 3; c++) {
+            int first = across.first * 3 + c;
+            int second = across.second * 3 + c;
+            float above = blend(upper[first], upper[second], across.fraction);
+            float below = blend(lower[first], lower[second], across.fraction);
+            colour[c] = blend(above, below, down.fraction);
+        }
+    }
+    for (int c = 0; c < 3; c++)
+        y[(frame * 3 + (swap ? 2 - c : c)) * plane + pixel] = Out(colour[c] / divisor);
+}
+
+__global__ void letterbox_float16(const unsigned char* x, __half* y, long long count, int height,
+                                  int width, int out_height, int out_width, int top, int left,
+                                  int rows, int columns, int padding, float divisor, bool swap) {
+    letterbox(x, y, count, height, width, out_height, out_width, top, left, rows, columns, padding,
+              divisor, swap);
+}
+
+__global__ void letterbox_float32(const unsigned char* x, float* y, long long count, int height,
+                                  int width, int out_height, int out_width, int top, int left,
+                                  int rows, int columns, int padding, float divisor, bool swap) {
+    letterbox(x, y, count, height, width, out_height, out_width, top, left, rows, columns, padding,
+              divisor, swap);
+}

@@ -1,0 +1,96 @@
+"""DeformableSample: the core of deformable attention, with no tensor of samples in between."""
+
+import itertools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from trtkit.kernel import Launch, Tensor, shipped
+from trtkit.plugin import Plugin, Shape, known, pattern
+
+if TYPE_CHECKING:
+    import onnx_ir
+
+# Each is also ONNX's default. Opset 20 renamed "bilinear" to "linear".
+SAMPLING = {"mode": ("bilinear", "linear"), "padding_mode": ("zeros",), "align_corners": (0,)}
+
+
+class DeformableSample(Plugin):
+    """In PyTorch's words, `(grid_sample(values, grid, align_corners=False) * weights).sum(-1)`.
+
+    It takes values, N x C x H x W; a grid, N x Q x P x 2, of P points (x, y) for each of Q queries;
+    and weights, N x 1 x Q x P. It gives N x C x Q. The image spans -1 to 1, with zeros around it.
+    """
+
+    source = shipped("deformable_sample.cu")
+    dtypes = (np.float32, np.float16)
+
+    def output_shape(self, values: Shape, grid: Shape, weights: Shape) -> Shape:
+        """One value for each channel of each query."""
+        needs = "it needs values N x C x H x W, a grid N x Q x P x 2 and weights N x 1 x Q x P"
+        if not len(values) == len(grid) == len(weights) == 4:
+            raise ValueError(needs)
+        batch, queries, points, _ = grid
+        given = (values[0], grid[3], *weights)
+        wanted = (batch, 2, batch, 1, queries, points)
+        if any(known(a, b) and a != b for a, b in zip(given, wanted, strict=True)):
+            raise ValueError(needs)
+        return (values[0], values[1], queries)
+
+    def launch(self, values: Tensor, grid: Tensor, weights: Tensor, y: Tensor) -> Launch:
+        """A thread for each output."""
+        sizes = (y.size, *values.shape[1:], *grid.shape[1:3])
+        return Launch("deformable_sample", values, grid, weights, y, *sizes, threads=y.size)
+
+    def reference(self, values: np.ndarray, grid: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Add up the four corners of every point, on an image with a border of zeros."""
+        self.infer_shapes([values.shape, grid.shape, weights.shape])
+        bordered = np.pad(values, [(0, 0), (0, 0), (2, 2), (2, 2)]).transpose(0, 2, 3, 1)
+        items = np.arange(len(values))[:, None, None]
+        rows = _neighbours(grid[..., 1], values.shape[2])
+        columns = _neighbours(grid[..., 0], values.shape[3])
+        with np.errstate(invalid="ignore"):
+            samples = sum(
+                bordered[items, row + 2, column + 2] * (down * across)[..., None]
+                for (row, down), (column, across) in itertools.product(rows, columns)
+            )
+            y = (samples * weights[:, 0, :, :, None]).sum(axis=2)
+        return y.transpose(0, 2, 1).astype(values.dtype)
+
+    @pattern
+    @staticmethod
+    def as_layers(op: Any, values: Any, grid: Any, weights: Any) -> Any:
+        """The three nodes that PyTorch exports, whichever defaults it spells out."""
+        from onnxscript.rewriter.pattern import Constant, OrValue  # slow to import
+
+        samples = op.GridSample(values, grid, _check=_samples_alike)
+        last_axis = OrValue([Constant([-1]), Constant([3])], tag_var="axis")  # copying needs a tag
+        return op.ReduceSum(samples * weights, last_axis, keepdims=0)
+
+    def example_shapes(self) -> list[list[np.ndarray]]:
+        """Points in and around the image, since random ones would nearly all miss it."""
+        random = np.random.default_rng(0)
+        tries = []
+        for n, channels, height, width, queries, points in [
+            (1, 1, 4, 4, 3, 2),
+            (2, 3, 7, 5, 19, 3),
+            (2, 4, 6, 10, 150, 4),
+        ]:
+            values = random.integers(-40, 41, (n, channels, height, width)) / 4
+            grid = random.integers(-40, 41, (n, queries, points, 2)) / 32
+            weights = random.integers(-4, 5, (n, 1, queries, points)) / 4
+            tries += [[x.astype(dtype) for x in (values, grid, weights)] for dtype in self.dtypes]
+        return tries
+
+
+def _neighbours(coordinates: np.ndarray, size: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The pixel before each point along one axis and the pixel after, each with its share."""
+    pixels = ((coordinates.astype(np.float64) + 1) * size - 1) / 2
+    pixels = np.fmin(np.fmax(pixels, -2), size)  # NaN too comes to just outside
+    before = np.floor(pixels).astype(int)
+    return [(before, 1 - (pixels - before)), (before + 1, pixels - before)]
+
+
+def _samples_alike(_: object, node: "onnx_ir.Node") -> bool:
+    """Whether a GridSample's attributes all have the values that the kernel assumes."""
+    return all(each.value in SAMPLING.get(each.name, ()) for each in node.attributes.values())
