@@ -19,6 +19,7 @@ LAYERS = [
     "tables",
     "result",
     "comparing",
+    "pictures",
     "kernel",
     "plugin",
     "plugins",

@@ -12,8 +12,8 @@ from importlib import import_module
 
 import numpy as np
 
-from trtkit.errors import BackendError, ProcessDied, ProcessTimedOut
-from trtkit.kernel.emulator.module import INSTALL_COMPILER, find_compiler
+from trtkit.errors import BackendError
+from trtkit.kernel.compilers import INSTALL_COMPILER, find_compiler
 from trtkit.kernel.gpu.device import INSTALL_GPU, find_nvcc
 from trtkit.plugins import MaxPool
 from trtkit.process import call_in_process

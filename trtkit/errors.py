@@ -40,6 +40,10 @@ class UnsupportedError(CompileError):
     """CUDA source that uses a feature which the CPU emulator lacks."""
 
 
+class KernelError(TrtkitError):
+    """A kernel on the CPU crashed, or did what CUDA forbids. Python is unharmed."""
+
+
 class BackendError(TrtkitError):
     """A backend, compiler or library that this machine cannot provide."""
 

@@ -12,7 +12,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -24,14 +24,20 @@ START = "import sys; sys.path[:] = sys.argv[1:]; from trtkit.process import serv
 
 
 class Worker:
-    """Another Python process that calls functions for this one, and keeps its state between calls.
+    """Another Python process that calls functions for this one, and keeps its state meanwhile.
 
-    Functions go by name, so they must stand at the top level of a module. Arguments and results are pickled.
+    Functions go by name, so they must stand at the top level of a module. Arguments and results
+    are pickled.
     """
 
     def __init__(
-        self, *, cwd: str | Path | None = None, env: Mapping[str, str] | None = None
+        self,
+        *,
+        cwd: str | Path | None = None,
+        env: Mapping[str, str] | None = None,
+        files: Sequence[int] = (),
     ) -> None:
+        """Start it in the folder `cwd`, with the variables `env` and the descriptors `files`."""
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115  (closed by `close`)
         command = [
             sys.executable,
@@ -42,7 +48,7 @@ class Worker:
         ]
         pipe = subprocess.PIPE
         self._process = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=self._log, cwd=cwd, env=env
+            command, stdin=pipe, stdout=pipe, stderr=self._log, cwd=cwd, env=env, pass_fds=files
         )
 
     @property
@@ -82,7 +88,7 @@ class Worker:
         return result
 
     def printed(self) -> str:
-        """What the process has written to its standard output and error since this was last asked."""
+        """What the process has written to standard output and error since this was last asked."""
         self._log.seek(0)
         text = self._log.read().decode(errors="replace")
         self._log.truncate(0)
@@ -108,11 +114,41 @@ def call_in_process(function: Callable[..., T], *arguments: Any, seconds: float 
         return worker.call(function, *arguments, seconds=seconds)
 
 
+def run_program(
+    command: Sequence[str | Path], *, cwd: str | Path | None = None, seconds: float = 600
+) -> subprocess.CompletedProcess[str]:
+    """Run a program such as a compiler, and return its exit code and what it wrote.
+
+    Overrunning `seconds` raises ProcessTimedOut.
+    """
+    try:
+        return subprocess.run(
+            list(map(str, command)),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            cwd=cwd,
+            env=os.environ | {"LC_ALL": "C"},
+            encoding="utf-8",
+            errors="replace",
+            timeout=seconds,
+        )
+    except subprocess.TimeoutExpired:
+        raise ProcessTimedOut(seconds) from None
+
+
+def _exit_when_orphaned(parent: int) -> None:
+    """An endless loop must not outlive the notebook that started it."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
 def serve() -> None:
     """The other process: answer calls until the caller goes away."""
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever is printed goes to the log, and not among the answers
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the caller decides what Ctrl-C means
+    threading.Thread(target=_exit_when_orphaned, args=[os.getppid()], daemon=True).start()
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         try:
             function, arguments = pickle.load(sys.stdin.buffer)

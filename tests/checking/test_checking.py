@@ -85,7 +85,7 @@ def test_right_plugins_pass(plugin, device):
         ("height / 2 ||", "height // 2 ||", "Python's // in C++", "starts a comment"),
         ("fmaxf(best,", "max(0,", "the kernel does not compile", "same type"),
         ("void pool", "void other", "the plugin's parts do not fit together", "no kernel called 'pool'"),
-        (STORE, "__syncwarp();", "the kernel cannot be checked here", "__syncwarp"),
+        (STORE, STORE + "\n#if 0\n", "the kernel does not compile", "line 9"),
     ],
 )
 def test_wrong_kernels_get_their_diagnosis(right, wrong, mistake, detail):
@@ -169,7 +169,7 @@ def test_tiny_outputs_are_judged_by_their_own_size():
         def reference(self, x):
             return x / 10_000
 
-    assert trtkit.check(Tiny(), [(1,)]).mistake in ("wrong values", "a maximum started at zero")
+    assert trtkit.check(Tiny(), [(1,)]).mistake == "wrong values"
 
 
 @pytest.mark.gpu

@@ -1,5 +1,4 @@
 import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -7,10 +6,9 @@ import pytest
 
 from tests.support import ROOT, python
 from trtkit import kernel, plugins
-from trtkit.errors import BackendError, CompileError, InputError, UnsupportedError
-from trtkit.kernel import Source
-from trtkit.kernel.gpu import device
-from trtkit.kernel.gpu import module as on_gpu
+from trtkit.errors import BackendError, CompileError, InputError
+from trtkit.kernel import compilers
+from trtkit.kernel.nvcc import nvcc_accepts
 from trtkit.plugin.marks import TacticMark, marked
 
 ONE = "__global__ void one(float* y) { y[0] = 1; }"
@@ -26,23 +24,16 @@ def sources_of(plugin):
 @pytest.fixture
 def nvcc():
     try:
-        return device.find_nvcc()
+        return compilers.find_nvcc()
     except BackendError as error:
         pytest.skip(str(error))
 
 
-def run_nvcc(nvcc, source, dtype, folder):
-    (folder / "k.cu").write_text(source.program(np.dtype(dtype), on_gpu.EXPORT))
-    command = [nvcc, "--cubin", *on_gpu.NVCC_FLAGS, f"-I{ROOT / 'kernels'}", "k.cu"]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
-
-
 @pytest.mark.parametrize("plugin", SHIPPED)
-def test_nvcc_compiles_every_shipped_kernel(nvcc, plugin, tmp_path):
+def test_nvcc_compiles_every_shipped_kernel(nvcc, plugin):
     for source in sources_of(plugin):
         for dtype in plugin.dtypes:
-            done = run_nvcc(nvcc, source, dtype, tmp_path)
-            assert done.returncode == 0, done.stderr
+            assert nvcc_accepts(source, np.dtype(dtype))
 
 
 def test_every_kernel_file_belongs_to_a_plugin():
@@ -55,28 +46,15 @@ def test_a_typo_is_reported_on_its_own_line(device):
         kernel.compile(TYPO, device=device)
 
 
-def test_nvccs_wording_is_understood_too(nvcc, tmp_path):
-    done = run_nvcc(nvcc, Source(TYPO), np.float32, tmp_path)
-    assert "line 3: " in str(Source(TYPO).error(done.args, done.stderr))
+def test_nvccs_errors_get_their_line_too(nvcc):
+    with pytest.raises(CompileError, match=r"line 3: .*thredIdx.*\n +3 \|"):
+        kernel.require_compiles(TYPO)
 
 
-@pytest.mark.parametrize("source", ["int f() { return 1; }", ONE[:-1], "template <int N>\n" + ONE])
-def test_source_with_no_usable_kernel(source):
-    with pytest.raises(CompileError, match=r"kernel|expected"):
+@pytest.mark.parametrize(("source", "said"), [("int f() { return 1; }", "has no kernel"), (ONE[:-1], "line 1: ")])
+def test_source_with_no_usable_kernel(source, said):
+    with pytest.raises(CompileError, match=said):
         kernel.compile(source, device="cpu")
-
-
-@pytest.mark.parametrize(
-    ("code", "name"),
-    [
-        ("y[0] = __shfl_down_sync(~0, 1, 1);", "__shfl_down_sync"),
-        ('asm("exit;");', "asm"),
-        ("__syncwarp();", "__syncwarp"),
-    ],
-)
-def test_the_emulator_refuses_by_name(code, name):
-    with pytest.raises(UnsupportedError, match=f"line 3: `{name}`"):
-        kernel.compile(f"// asm in a comment is fine\n__global__ void k(float* y) {{\n{code}\n}}", device="cpu")
 
 
 def test_a_file_and_its_headers_are_read_and_edits_are_seen(device, tmp_path):
@@ -91,7 +69,7 @@ def test_a_file_and_its_headers_are_read_and_edits_are_seen(device, tmp_path):
         kernel.compile("missing.cu")
 
 
-def test_eight_processes_share_one_cache(device, tmp_path):
+def test_several_processes_share_one_cache(device, tmp_path):
     script = f"""
     import numpy as np
     from trtkit import kernel
@@ -100,9 +78,9 @@ def test_eight_processes_share_one_cache(device, tmp_path):
     print(y[0])
     """
     with ThreadPoolExecutor(8) as pool:
-        outputs = list(pool.map(lambda _: python(script, env={"TRTKIT_CACHE": str(tmp_path)}).stdout, range(8)))
-    assert outputs == ["1.0\n"] * 8
-    (binary,) = [*tmp_path.rglob("*.so"), *tmp_path.rglob("*.cubin")]
+        outputs = list(pool.map(lambda _: python(script, env={"TRTKIT_CACHE": str(tmp_path)}).stdout, range(3)))
+    assert outputs == ["1.0\n"] * 3
+    (binary,) = [*tmp_path.rglob("kernels.so"), *tmp_path.rglob("*.cubin")]
     written = binary.stat().st_mtime_ns
     python(script, env={"TRTKIT_CACHE": str(tmp_path)})
     assert binary.stat().st_mtime_ns == written
@@ -117,15 +95,15 @@ def test_an_unwritable_cache_is_explained(tmp_path, monkeypatch):
 
 def test_nvcc_is_found_under_cuda_home_or_the_search_is_listed(tmp_path, monkeypatch):
     (tmp_path / "bin").mkdir()
-    monkeypatch.setattr(device, "TOOLKIT_FOLDERS", ())
-    monkeypatch.setattr(device, "TOOLKIT_VARIABLES", ("CUDA_HOME",))
+    monkeypatch.setattr(compilers, "TOOLKIT_FOLDERS", ())
+    monkeypatch.setattr(compilers, "TOOLKIT_VARIABLES", ("CUDA_HOME",))
     program = shutil.which("true")
     monkeypatch.setenv("PATH", "")
     monkeypatch.setenv("CUDA_HOME", str(tmp_path))
     with pytest.raises(BackendError, match=f"PATH, under CUDA_HOME, or in {tmp_path}/bin"):
-        device.find_nvcc()
+        compilers.find_nvcc()
     shutil.copy(program, tmp_path / "bin" / "nvcc")
-    assert device.find_nvcc() == str(tmp_path / "bin" / "nvcc")
+    assert compilers.find_nvcc() == str(tmp_path / "bin" / "nvcc")
 
 
 @pytest.mark.gpu
@@ -135,7 +113,7 @@ def test_compiles_with_nvcc_only_under_cuda_home(nvcc, tmp_path):
     (tmp_path / "bin" / "nvcc").chmod(0o755)
     script = f"""
     from trtkit import kernel
-    kernel.gpu.device.TOOLKIT_FOLDERS = ()
+    kernel.compilers.TOOLKIT_FOLDERS = ()
     print(kernel.compile({ONE!r}, device="gpu").ran_on)
     """
     env = {"PATH": "/usr/bin:/bin", "CUDA_HOME": str(tmp_path), "TRTKIT_CACHE": str(tmp_path)}

@@ -126,7 +126,7 @@ def test_bad_arguments_are_named(device, name, arguments, message):
     [
         {"grid": (1, 65536)},
         {"grid": 1, "block": 1025},
-        {"grid": 1, "shared": 10**5},
+        {"grid": 1, "shared": 10**6},
         {},
         {"threads": 2.5},
         {"grid": -1},

@@ -1,182 +1,246 @@
-"""From what went wrong to the mistake that most likely caused it. None means that all is well."""
+"""From what went wrong to the mistake that most likely caused it, or else to the plain facts."""
 
+import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from trtkit.checking.verdict import Verdict, not_yet
+from trtkit import kernel
+from trtkit.checking.comparing import close, wrong_elements
+from trtkit.checking.python_parts import SWAPPED
+from trtkit.checking.trials import Trial
+from trtkit.checking.values import NARROW_FLOATS, Shape
+from trtkit.checking.verdict import Pair, Verdict, not_yet
+from trtkit.errors import CompileError
 from trtkit.kernel import Source
-from trtkit.kernel.emulator.guarded import Outcome
-from trtkit.plugin import Plugin
+from trtkit.kernel.emulator.findings import Finding
+from trtkit.kernel.emulator.native import Problem
 
-SWAPPED = "height and width swapped"
 UNWRITTEN = "outputs never written"
+UNFINISHED = "the kernel did not finish"
+RACE = "a race between threads"
+ABSENT_LANE = "a warp operation with an absent lane"
+PARTIAL_BARRIER = "a barrier that only some threads reach"
+MISTAKES = {
+    Problem.MISSING_RETURN: "a missing return",
+    Problem.MISSING_LANE: ABSENT_LANE,
+    Problem.NOT_IN_OWN_MASK: ABSENT_LANE,
+    Problem.SPLIT_BARRIER: PARTIAL_BARRIER,
+    Problem.SKIPPED_BARRIER: PARTIAL_BARRIER,
+    Problem.TOO_MUCH_SHARED: "too much shared memory",
+}
+ROW_STEP = "Square inputs are right. A step down one row is `width` elements, not `height`."
+ADD_A_GUARD = (
+    "Blocks are whole, so some threads have no output, and this is one. Add a guard to make them "
+    "return, or correct it: the last index is size - 1, so use >= against the output's size, on "
+    "every axis."
+)
 
 
 @dataclass(frozen=True)
-class Case:
-    inputs: list[np.ndarray]
-    expected: list[np.ndarray]
+class Summary:
+    """What is remembered of each trial, to see which kinds of input fail."""
+
+    shape: Shape
+    dtype: np.dtype
+    is_right: bool
+    is_clamped: bool
+
+    @classmethod
+    def of(cls, trial: Trial) -> "Summary":
+        """Sum a trial up."""
+        first = trial.case.first
+        is_clamped = not trial.is_right and _is_clamped_maximum(trial)
+        return cls(first.shape, first.dtype, trial.is_right, is_clamped)
 
     @property
     def is_square(self) -> bool:
-        return self.inputs[0].ndim > 1 and self.inputs[0].shape[-1] == self.inputs[0].shape[-2]
-
-    def __str__(self) -> str:
-        return "input " + " and ".join(f"{x.dtype}{list(x.shape)}" for x in self.inputs)
+        """Whether the last two axes are equally long."""
+        return len(self.shape) > 1 and self.shape[-1] == self.shape[-2]
 
 
-def close(expected: np.ndarray, actual: np.ndarray) -> bool:
-    """Floats may differ by rounding, as sums in another order do. Integers must be equal."""
-    tolerance = {"float16": 4e-3, "float32": 1e-4}.get(actual.dtype.name, 0)
-    with np.errstate(over="ignore"):
-        expected = expected.astype(actual.dtype if tolerance else expected.dtype).astype(float)
-    scale = (
-        np.abs(expected[np.isfinite(expected)]).max(initial=0) or 1
-    )  # so that tiny outputs are judged too
-    return np.allclose(actual.astype(float), expected, tolerance, tolerance * scale, equal_nan=True)
-
-
-def fields(plugin: Plugin) -> Verdict | None:
-    stored = plugin.stored_fields()
-    for name, field in plugin.fields.items():
-        if name not in stored:
-            fix = "A loaded engine would not have your value. Return it from fields_to_serialize."
-            return not_yet("a field not serialized", f"{plugin} does not store `{name}`. {fix}")
-        if stored[name].tobytes() != field.encode(getattr(plugin, name)).tobytes():
-            return not_yet(
-                "a field serialized wrongly", f"{plugin} stores `{name}` as {stored[name]}."
-            )
-    return None
-
-
-def rules(plugin: Plugin, case: Case) -> Verdict | None:
-    shapes = plugin.infer_shapes([x.shape for x in case.inputs])
-    if len(shapes) != len(case.expected):
-        return not_yet(
-            "a wrong number of outputs",
-            f"The reference gives {len(case.expected)}. Set num_outputs.",
-        )
-    for shape, expected in zip(shapes, case.expected, strict=True):
-        if shape != expected.shape:
-            return wrong_shape(expected.shape, shape, str(case))
-    return None
-
-
-def wrong_shape(expected: tuple[int, ...], actual: tuple[int, ...], given: str) -> Verdict:
-    if not all(isinstance(size, int | np.integer) for size in actual):
-        return not_yet(
-            "sizes that are not whole numbers",
-            f"For {given} the rule gives {actual}. Divide with //.",
-        )
-    swapped = actual == (*expected[:-2], *expected[:-3:-1])
-    return not_yet(
-        SWAPPED if swapped else "a wrong shape rule",
-        f"For {given} the rule gives {actual}, not {expected}.",
-    )
-
-
-def outcomes(runs: Sequence[tuple[Case, Outcome]]) -> Verdict | None:
-    failed = [(case, outcome) for case, outcome in runs if not _is_right(case, outcome)]
-    if not failed:
-        return None
-    case, outcome = failed[0]
-    # Squares are right, even one as large as an input that fails, so size alone is not the cause.
-    squares = [each.inputs[0].size for each, _ in runs if each.is_square]
-    only_oblong = max(squares, default=0) >= case.inputs[0].size and not any(
-        each.is_square for each, _ in failed
-    )
-    hint = " Square inputs are right. A step down one row is `width` elements, not `height`."
-    if fault := outcome.fault:
-        text = f"{fault.text} This was with {case}."
-        if fault.spare_thread:
-            fix = (
-                "Blocks are whole, so some threads have no output, and this is one. Add a guard to make them return, "
-                "or correct it: the last index is size - 1, so use >= against the output's size, on every axis."
-            )
-            return not_yet("a missing bounds guard", f"{text} {fix}")
-        if fault.out_of_bounds and only_oblong:
-            return not_yet(SWAPPED, text + hint)
-        return not_yet(
-            "an index out of bounds" if fault.out_of_bounds else "the kernel did not finish", text
-        )
-
-    for expected, actual, unwritten in zip(
-        case.expected, outcome.outputs, outcome.unwritten, strict=True
-    ):
-        if unwritten.any():
-            text = f"With {case}, {unwritten.sum()} of {unwritten.size} outputs were never written."
-            arrays = (expected, np.where(unwritten, np.nan, actual))
-            if only_oblong:
-                return not_yet(SWAPPED, text + hint, arrays)
-            return not_yet(
-                UNWRITTEN,
-                f"{text} Check that there is a thread for each, and that it stores.",
-                arrays,
-            )
-    expected, actual, text = _first_difference(case, outcome)
-    arrays = (expected, actual)
-    if outcome.depends_on_old_output:
-        return not_yet(
-            "an output read before it is written",
-            f"{text} Outputs start as junk, not zero.",
-            arrays,
-        )
-    if all(_is_clamped(case, outcome) for case, outcome in failed):
-        fix = "Wherever the answer is negative, you have 0. Start from the window's first value."
-        return not_yet("a maximum started at zero", f"{text} {fix}", arrays)
-    failing, tried = ({each.inputs[0].dtype.name for each, _ in some} for some in (failed, runs))
-    if failing == {"float16"} and "float32" in tried:
-        return not_yet(
-            "precision lost in a narrow type",
-            f"{text} Other types are right. Do sums in float.",
-            arrays,
-        )
-    if only_oblong:
-        return not_yet(SWAPPED, text + hint, arrays)
-    return not_yet("wrong values", text, arrays)
-
-
-def python_habits(source: Source, verdict: Verdict) -> Verdict:
-    """Two things that a NumPy user writes, which mean something else in C++."""
-    if found := re.search(r"\w\[[^\[\]()<]*,[^\[\]()]*\]", source.code):
-        fix = "C++ ignores all before the comma. Use one index, such as row * width + column."
-        return not_yet(
-            "NumPy indexing in C++", f"`{found[0]}`: {fix}\n{verdict.message}", verdict.arrays
-        )
-    if "compile" in verdict.headline and (found := re.search(r"[\w)] ?// ?[\d(].*", source.text)):
-        fix = "In C++, // starts a comment. Dividing ints with / already rounds."
-        return not_yet("Python's // in C++", f"`{found[0]}`: {fix}\n{verdict.message}")
+def diagnose(trial: Trial, summaries: Sequence[Summary]) -> Verdict:
+    """The verdict for the first trial that failed, given how all the trials went."""
+    is_swapped = _only_oblongs_fail(trial.case.first.shape, summaries)
+    if trial.runs[-1].stopped:
+        return _stopped(trial, is_swapped)
+    causes = (_unwritten(trial), _race(trial), _junk(trial), _wrong_count(trial))
+    found = [each for each in causes if each is not None]
+    verdict = found[0] if found else _wrong_values(trial, summaries)
+    if is_swapped and not _is_about_cooperation(trial):
+        return not_yet(SWAPPED, f"{ROW_STEP} {verdict.message}", verdict.arrays)
     return verdict
 
 
-def race(case: Case, outcome: Outcome) -> Verdict:
-    expected, actual, text = _first_difference(case, outcome)
-    why = "It is right when threads take turns on the CPU, but not on the GPU. Is a __syncthreads() missing?"
-    return not_yet("a race between threads", f"{text} {why}", (expected, actual))
+def numpy_indexing(source: Source, verdict: Verdict) -> Verdict:
+    """A failed verdict, reworded if the source has `x[row, column]`."""
+    found = re.search(r"\w\[[^\[\]()<]*,[^\[\]()]*\]", source.code)
+    if not found:
+        return verdict
+    fix = "C++ ignores all before the comma. Use one index, such as row * width + column."
+    message = f"`{found[0]}`: {fix}\n{verdict.message}"
+    return not_yet("NumPy indexing in C++", message, verdict.arrays)
 
 
-def _is_right(case: Case, outcome: Outcome) -> bool:
-    if outcome.fault or any(mask.any() for mask in outcome.unwritten):
+def does_not_compile(source: Source, dtype: np.dtype, error: CompileError) -> Verdict:
+    """The verdict for a compile error. It blames Python's // only if / in its place compiles."""
+    floor_division = re.compile(r"([\w)] ?)//( ?[\d(])")
+    found = floor_division.search(source.text)
+    if found and _compiles(replace(source, text=floor_division.sub(r"\1/\2", source.text)), dtype):
+        line = source.text[found.start() :].partition("\n")[0]
+        fix = "In C++, // starts a comment. Dividing ints with / already rounds."
+        return not_yet("Python's // in C++", f"`{line}`: {fix}\n{error}")
+    return numpy_indexing(source, not_yet("the kernel does not compile", str(error)))
+
+
+def _compiles(source: Source, dtype: np.dtype) -> bool:
+    try:
+        kernel.require_compiles(source, dtype)
+    except CompileError:
         return False
-    return not outcome.depends_on_old_output and all(map(close, case.expected, outcome.outputs))
+    return True
 
 
-def _is_clamped(case: Case, outcome: Outcome) -> bool:
-    return not outcome.fault and all(
-        map(close, (np.maximum(y, 0) for y in case.expected), outcome.outputs)
-    )
+def _stopped(trial: Trial, is_swapped: bool) -> Verdict:
+    finding = trial.finding(min(trial.problems))
+    lines = [str(finding), f"This was with {trial.case}."]
+    earlier = sorted(trial.problems & {Problem.RACE, Problem.JUNK_READ, Problem.JUNK_LANE})
+    in_tensor = finding.problem is Problem.OUT_OF_BOUNDS and not _is_in_shared(finding)
+    if in_tensor and is_swapped:
+        return not_yet(SWAPPED, "\n".join([*lines, ROW_STEP]))
+    if in_tensor and _is_spare_thread(finding, trial):
+        return not_yet("a missing bounds guard", "\n".join([*lines, ADD_A_GUARD]))
+    if earlier and finding.problem not in MISTAKES:
+        lines.append(f"The cause may lie earlier. {trial.finding(earlier[0])}")
+    if in_tensor or finding.is_wild:
+        return not_yet("an index out of bounds", "\n".join(lines))
+    return not_yet(MISTAKES.get(finding.problem, UNFINISHED), "\n".join(lines))
 
 
-def _first_difference(case: Case, outcome: Outcome) -> tuple[np.ndarray, np.ndarray, str]:
-    pairs = list(zip(case.expected, outcome.outputs, strict=True))
-    expected, actual = next((pair for pair in pairs if not close(*pair)), pairs[0])
-    gaps = np.nan_to_num(np.abs(actual.astype(float) - expected), nan=np.inf)
+def _is_in_shared(finding: Finding) -> bool:
+    return finding.element is not None and finding.element.is_shared
+
+
+def _is_spare_thread(finding: Finding, trial: Trial) -> bool:
+    """Whether it is one of those that rounding up to whole blocks added."""
+    launch, actor = finding.launch, finding.actor
+    needed = launch.threads or (trial.runs[0].written[0].size, math.inf, math.inf)
+    axes = zip(actor.block, launch.block, actor.thread, needed, strict=True)
+    return any(block * width + thread >= count for block, width, thread, count in axes)
+
+
+def _unwritten(trial: Trial) -> Verdict | None:
+    if trial.has_wrong_count:
+        return None
+    for position, expected in enumerate(trial.case.answer.outputs):
+        unwritten = trial.unwritten(position)
+        if unwritten.any():
+            text = (
+                f"With {trial.case}, {unwritten.sum()} of {unwritten.size} outputs were never "
+                "written. Check that there is a thread for each, and that it stores."
+            )
+            if Problem.RACE in trial.problems:
+                text += f"\n{trial.finding(Problem.RACE)}"
+            actual = np.where(unwritten, np.nan, trial.output(position).astype(np.float64))
+            return not_yet(UNWRITTEN, text, (expected, actual))
+    return None
+
+
+def _race(trial: Trial) -> Verdict | None:
+    if Problem.RACE not in trial.problems:
+        return None
+    return not_yet(RACE, f"{trial.finding(Problem.RACE)}\nThis was with {trial.case}.")
+
+
+def _junk(trial: Trial) -> Verdict | None:
+    if not trial.depends_on_junk:
+        return None
+    if Problem.JUNK_LANE in trial.problems:
+        finding, mistake = trial.finding(Problem.JUNK_LANE), ABSENT_LANE
+    elif Problem.JUNK_READ in trial.problems:
+        finding = trial.finding(Problem.JUNK_READ)
+        memory = "shared memory" if _is_in_shared(finding) else "an output"
+        mistake = f"{memory} read before it is written"
+    else:
+        return None
+    return not_yet(mistake, f"{finding}\nThis was with {trial.case}.")
+
+
+def _wrong_count(trial: Trial) -> Verdict | None:
+    if not trial.has_wrong_count:
+        return None
+    plugin = trial.case.plugin
+    if trial.runs[0].looks_unwritten(plugin.num_outputs).all():
+        return not_yet("a wrong count", f"With {trial.case}, the count was never written.")
+    count = next(count for count in trial.counts if count != trial.expected_count)
+    text = f"With {trial.case}, the count is {count} and should be {trial.expected_count}."
+    return not_yet("a wrong count", text)
+
+
+def _wrong_values(trial: Trial, summaries: Sequence[Summary]) -> Verdict:
+    text, arrays = _worst_element(trial)
+    failed = [each for each in summaries if not each.is_right]
+    values = trial.case.values
+    if all(each.is_clamped for each in failed):
+        fix = "Wherever the answer is negative, you have 0. Start from the window's first value."
+        return not_yet("a maximum started at zero", f"{text} {fix}", arrays)
+    only_narrow = all(each.dtype in NARROW_FLOATS for each in failed)
+    if only_narrow and any(each.dtype == np.float32 for each in summaries):
+        fix = "Other types are right. Do sums in float."
+        return not_yet("precision lost in a narrow type", f"{text} {fix}", arrays)
+    if not values.is_ordinary:
+        fix = f"Ordinary values are right. {values.advice}"
+        return not_yet(f"wrong for {values.name} values", f"{text} {fix}", arrays)
+    if Problem.UNSIGNED_OVERFLOW in trial.problems:
+        text += f"\n{trial.finding(Problem.UNSIGNED_OVERFLOW)}"
+    return not_yet("wrong values", text, arrays)
+
+
+def _worst_element(trial: Trial) -> tuple[str, Pair]:
+    assert trial.first_wrong
+    position, run = trial.first_wrong
+    case, actual = trial.case, trial.output(position, run)
+    expected = case.answer.outputs[position]
+    with np.errstate(all="ignore"):
+        gaps = np.nan_to_num(np.abs(actual.astype(float) - expected.astype(float)), nan=np.inf)
+    gaps = np.where(wrong_elements(case, position, actual), gaps, -1)
     at = tuple(map(int, np.unravel_index(gaps.argmax(), gaps.shape)))
-    return (
-        expected,
-        actual,
-        f"With {case}, output {list(at)} is {actual[at]:g} and should be {expected[at]:g}.",
+    which = "output" if case.plugin.num_outputs == 1 else f"output {position + 1} at"
+    text = f"With {case}, {which} {list(at)} is {_shown(actual[at])} and should be "
+    text += f"{_shown(expected[at])}."
+    if case.first.shape == actual.shape:
+        text += f" The input there is {_shown(case.first[at])}."
+    return text, (expected, actual)
+
+
+def _shown(value: np.generic) -> str:
+    return str(value) if isinstance(value, np.integer | np.bool_) else f"{float(value):g}"
+
+
+def _only_oblongs_fail(shape: Shape, summaries: Sequence[Summary]) -> bool:
+    """Whether squares are right, even one as large as this shape, so that size is not the cause."""
+    squares = [each for each in summaries if each.is_square]
+    return all(each.is_right for each in squares) and any(
+        math.prod(each.shape) >= math.prod(shape) and each.shape[-1] >= max(shape[-2:], default=0)
+        for each in squares
+        if len(each.shape) == len(shape)
     )
+
+
+def _is_about_cooperation(trial: Trial) -> bool:
+    """Whether a warp or shared memory is at fault, which odd sizes show sooner than round ones."""
+    suspects = trial.problems & {Problem.RACE, Problem.JUNK_READ}
+    in_shared = any(_is_in_shared(trial.finding(problem)) for problem in suspects)
+    return in_shared or Problem.JUNK_LANE in trial.problems or not trial.case.values.is_ordinary
+
+
+def _is_clamped_maximum(trial: Trial) -> bool:
+    """Whether the answer picks the largest of some inputs, and the kernel has 0 for negatives."""
+    if trial.runs[-1].stopped:
+        return False
+    x, expected = trial.case.first.astype(float), trial.case.answer.outputs[0]
+    is_pooled = expected.size < x.size or (expected.shape == x.shape and (expected >= x).all())
+    is_clamped = close(np.maximum(expected.astype(float), 0), trial.output(0))
+    return bool(is_pooled and is_clamped and np.isin(expected, x).all())

@@ -2,25 +2,56 @@
 
 import html
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
+from trtkit.kernel.emulator.native import Problem
+
 COLOURS = {"Passed": "#009e73", "Not yet": "#d55e00", "To do": "#0072b2"}
+Pair = tuple[np.ndarray, np.ndarray]  # expected and actual
+
+
+@dataclass(frozen=True)
+class TacticVerdict:
+    """How one of a plugin's tactics did: "plain", "tuned", or one marked with @tactic.
+
+    reason: where it passed, how it failed, or why it was not checked.
+    kernels: those that it launched.
+    problems: the kinds of finding that watching it gave, harmless ones included.
+    """
+
+    name: str
+    status: Literal["passed", "failed", "not checked"]
+    reason: str
+    kernels: tuple[str, ...] = ()
+    problems: frozenset[Problem] = field(default=frozenset(), repr=False)
+
+    def __str__(self) -> str:
+        kernels = f" ({', '.join(self.kernels)})" if self.kernels else ""
+        return f"{self.name}{kernels}: {self.status}, {self.reason}"
 
 
 @dataclass(frozen=True, repr=False)
 class Verdict:
-    """True if it passed, so `assert trtkit.check(plugin)` makes a test."""
+    """True if it passed, so `assert trtkit.check(plugin)` makes a test.
 
-    status: str  # one of COLOURS
+    status: "Passed", "Not yet" or "To do".
+    message: what was tried, or what went wrong and how to mend it.
+    mistake: the likely one, in a few words.
+    arrays: an expected output and the actual one, which a notebook draws.
+    tactics: a result for each of the plugin's tactics.
+    """
+
+    status: str
     message: str
-    mistake: str | None = None  # the likely one, in a few words
-    arrays: tuple[np.ndarray, np.ndarray] | None = field(
-        default=None, compare=False
-    )  # expected and actual
+    mistake: str | None = None
+    arrays: Pair | None = field(default=None, compare=False)
+    tactics: tuple[TacticVerdict, ...] = ()
 
     @property
     def passed(self) -> bool:
+        """Whether the status is "Passed"."""
         return self.status == "Passed"
 
     def __bool__(self) -> bool:
@@ -28,23 +59,25 @@ class Verdict:
 
     @property
     def headline(self) -> str:
+        """The status and the mistake, as one short sentence."""
         return f"{self.status}: {self.mistake}." if self.mistake else f"{self.status}."
 
     def __repr__(self) -> str:
         return f"{self.headline} {self.message}"
 
     def _repr_html_(self) -> str:
-        from trtkit.teach.plots import comparison
+        from trtkit.pictures import comparison
 
+        drawable = self.arrays and self.arrays[0].size
         return (
-            f'<div style="border-left:5px solid {COLOURS[self.status]};padding:2px 10px">'
+            f'<div class="mathjax_ignore tex2jax_ignore" '
+            f'style="border-left:5px solid {COLOURS[self.status]};padding:2px 10px">'
             f"<b>{html.escape(self.headline)}</b>"
             f'<pre style="white-space:pre-wrap;word-break:normal">{html.escape(self.message)}</pre>'
-            f"{comparison(*self.arrays).html() if self.arrays else ''}</div>"
+            f"{comparison(*self.arrays).html() if self.arrays and drawable else ''}</div>"
         )
 
 
-def not_yet(
-    mistake: str, message: str, arrays: tuple[np.ndarray, np.ndarray] | None = None
-) -> Verdict:
+def not_yet(mistake: str, message: str, arrays: Pair | None = None) -> Verdict:
+    """The verdict for something that is wrong."""
     return Verdict("Not yet", message, mistake, arrays)

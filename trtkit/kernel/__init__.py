@@ -6,7 +6,7 @@ module.run("add_one", x, y, x.size, threads=x.size)
 
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,9 +14,11 @@ from numpy.typing import DTypeLike
 from trtkit.errors import BackendError, InputError, UnsupportedError
 from trtkit.kernel.device import why_no_gpu
 from trtkit.kernel.dtypes import data_type
-from trtkit.kernel.emulator.module import EmulatedModule
+from trtkit.kernel.emulator.module import EmulatedModule, emulate
+from trtkit.kernel.gpu.module import GpuModule, architecture
 from trtkit.kernel.launch import Launch, Tensor
 from trtkit.kernel.module import Module
+from trtkit.kernel.nvcc import nvcc_accepts, outline_for_nvcc
 from trtkit.kernel.source import Source, SourceLike, shipped
 
 __all__ = [
@@ -32,7 +34,7 @@ __all__ = [
 
 
 def pick_device(device: str = "auto") -> str:
-    """ "gpu" or "cpu". Only "auto" ever falls back."""
+    """Turn "auto", "gpu" or "cpu" into "gpu" or "cpu". Only "auto" ever falls back."""
     if device not in ("auto", "gpu", "cpu"):
         raise InputError(f"There is no device {device!r}. Choose auto, gpu or cpu.")
     if device == "gpu" and why_no_gpu():
@@ -40,24 +42,35 @@ def pick_device(device: str = "auto") -> str:
     return "cpu" if device == "cpu" or why_no_gpu() else "gpu"
 
 
-def compile(source: SourceLike, dtype: DTypeLike = np.float32, device: str = "auto") -> Any:
-    """Compile CUDA text or a `.cu` file into a `Module`, once. Kernel templates get the type `dtype`."""
+@overload
+def compile(source: SourceLike, dtype: DTypeLike, device: Literal["cpu"]) -> EmulatedModule: ...
+@overload
+def compile(source: SourceLike, dtype: DTypeLike = ..., device: str = ...) -> Any: ...
+def compile(source: SourceLike, dtype: DTypeLike = np.float32, device: str = "auto") -> Module:
+    """Compile CUDA text or a `.cu` file into a `Module`. The result is cached.
+
+    dtype: what a kernel template of one type gets, unless a launch gives `template=`.
+    device: "gpu", "cpu", or "auto" for the GPU if there is one.
+
+    Raises CompileError, or on the CPU UnsupportedError for valid CUDA that the emulator lacks.
+    """
     source = Source.of(source)
     dtype = data_type(dtype).numpy
-    return _compile(source, tuple(source.headers().values()), dtype, pick_device(device))
+    if pick_device(device) == "cpu":
+        return emulate(source, dtype)
+    return _for_gpu(outline_for_nvcc(source, architecture()), dtype)
 
 
 def require_compiles(source: SourceLike, dtype: DTypeLike = np.float32) -> None:
-    """Raise CompileError if `source` is not valid CUDA for `dtype`. This needs no GPU."""
-    with suppress(UnsupportedError, BackendError):
-        compile(source, dtype, "cpu")
+    """Raise CompileError if `source` is not valid CUDA for `dtype`. This needs no GPU.
+
+    It asks nvcc if there is one, and otherwise the emulator, as far as that can tell.
+    """
+    source = Source.of(source)
+    dtype = data_type(dtype).numpy
+    if not nvcc_accepts(source, dtype):
+        with suppress(UnsupportedError, BackendError):
+            emulate(source, dtype)
 
 
-@cache
-def _compile(source: Source, headers: tuple[str, ...], dtype: np.dtype, device: str) -> Module:
-    """`headers` is here for the cache's key alone."""
-    if device == "cpu":
-        return EmulatedModule(source, dtype)
-    from trtkit.kernel.gpu.module import GpuModule
-
-    return GpuModule(source, dtype)
+_for_gpu = cache(GpuModule)

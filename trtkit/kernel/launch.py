@@ -8,10 +8,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from trtkit.errors import InputError
+from trtkit.kernel.dtypes import data_type
 
 Dim3 = int | Sequence[int]
+TemplateArgument = DTypeLike | bool | int | str
+MOST_SHARED = 227 * 1024  # what the largest GPUs give one block
 
 
 @dataclass(frozen=True)
@@ -24,75 +28,122 @@ class Tensor:
 
     @classmethod
     def of(cls, array: np.ndarray) -> "Tensor":
+        """The tensor that lies where this C-ordered array does."""
         return cls(array.shape, array.dtype, array.ctypes.data)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
     def nbytes(self) -> int:
+        """The number of bytes."""
         return self.size * self.dtype.itemsize
 
 
 class Launch:
-    """`kernel<<<grid, block, shared>>>(*arguments)`.
+    """`kernel<template...><<<grid, block, shared>>>(*arguments)`, described but not run.
 
-    Give `grid`, or else `threads` to get just enough blocks for that many. The last block may then
-    have threads to spare, so the kernel needs a bounds guard.
+    kernel: the name of a `__global__` function.
+    arguments: tensors for its pointers (None is a null pointer), numbers, and bytes for a struct.
+    threads: how many are needed, along one to three axes. They are rounded up to whole blocks, so
+        the kernel needs a bounds guard.
+    grid: the number of blocks, in place of `threads`.
+    block: the threads in each block.
+    shared: the bytes of `extern __shared__` memory in each block.
+    template: a kernel template's arguments, in order: NumPy types, ints, bools, or C++ as text.
+        Without it, a template of one type gets the type that its module was compiled for.
     """
 
     def __init__(
         self,
         kernel: str,
-        *arguments: Any,
+        *arguments: object,
         threads: Dim3 | None = None,
         grid: Dim3 | None = None,
         block: Dim3 = 256,
         shared: int = 0,
+        template: Sequence[TemplateArgument] = (),
     ) -> None:
-        self.kernel, self.arguments, self.shared = kernel, arguments, shared
-        self.block = _dim3("block", block)
-        if not 1 <= math.prod(self.block) <= 1024 or self.block[2] > 64:
-            raise InputError(
-                f"block={block}: CUDA allows 1 to 1,024 threads a block, and at most 64 along z."
-            )
         if (threads is None) == (grid is None):
             raise InputError(
                 f"The launch of {kernel} needs either threads=... or grid=..., and not both."
             )
+        self.kernel = kernel
+        self.arguments = arguments
+        self.block = _block(block)
         self.threads = None if threads is None else _dim3("threads", threads)
         if self.threads:
             grid = [-(-count // size) for count, size in zip(self.threads, self.block, strict=True)]
-        self.grid = _dim3("grid", grid)
-        if self.grid[0] >= 2**31 or max(self.grid[1:]) > 65_535:
-            raise InputError(
-                f"grid={self.grid}: CUDA allows 2^31 - 1 blocks along x but 65,535 along y and z. "
-                "Put the large dimension on x."
-            )
-        if not 0 <= shared <= 48 * 1024:
-            raise InputError(
-                f"shared={shared}: a block can have 0 to 49,152 bytes. Use smaller tiles."
-            )
+        self.grid = _grid(grid)
+        self.shared = _shared(shared)
+        listed = template if isinstance(template, tuple | list) else [template]
+        self.template = tuple(map(_in_cpp, listed))
 
     @property
     def blocks(self) -> int:
+        """The number of blocks in the grid."""
         return math.prod(self.grid)
 
-    def with_arguments(self, arguments: Sequence[Any]) -> "Launch":
+    def with_arguments(self, arguments: Sequence[object]) -> "Launch":
         """The same launch, with these arguments in place of its own."""
         changed = copy.copy(self)
         changed.arguments = tuple(arguments)
         return changed
 
     def __repr__(self) -> str:
-        shown = (
-            f"{value.dtype}{list(value.shape)}"
-            if isinstance(value, Tensor | np.ndarray)
-            else str(value)
-            for value in self.arguments
+        template = f"<{', '.join(self.template)}>" if self.template else ""
+        arguments = ", ".join(map(_shown, self.arguments))
+        return f"{self.kernel}{template}<<<{self.grid}, {self.block}>>>({arguments})"
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, Tensor | np.ndarray):
+        return f"{value.dtype}{list(value.shape)}"
+    return str(value)
+
+
+def _in_cpp(argument: Any) -> str:
+    if isinstance(argument, bool | np.bool_):
+        return "true" if argument else "false"
+    if isinstance(argument, int | np.integer):
+        return str(int(argument))
+    if isinstance(argument, str):
+        return argument
+    if isinstance(argument, type | np.dtype):
+        return data_type(argument).cuda
+    raise InputError(
+        f"template= cannot take {argument!r}. Give NumPy types, ints, bools, or C++ as text."
+    )
+
+
+def _block(given: Dim3) -> tuple[int, ...]:
+    block = _dim3("block", given)
+    if not 1 <= math.prod(block) <= 1024 or block[2] > 64:
+        raise InputError(
+            f"block={given}: CUDA allows 1 to 1,024 threads a block, and at most 64 along z."
         )
-        return f"{self.kernel}<<<{self.grid}, {self.block}>>>({', '.join(shown)})"
+    return block
+
+
+def _grid(given: Dim3 | None) -> tuple[int, ...]:
+    grid = _dim3("grid", given)
+    if grid[0] >= 2**31 or max(grid[1:]) > 65_535:
+        raise InputError(
+            f"grid={grid}: CUDA allows 2^31 - 1 blocks along x but 65,535 along y and z. "
+            "Put the large dimension on x."
+        )
+    return grid
+
+
+def _shared(given: int) -> int:
+    if not isinstance(given, int | np.integer) or not 0 <= given <= MOST_SHARED:
+        raise InputError(
+            f"shared={given!r}: a block can have a whole number of bytes from 0 to "
+            f"{MOST_SHARED:,}. Use smaller tiles."
+        )
+    return int(given)
 
 
 def _dim3(name: str, value: Any) -> tuple[int, ...]:

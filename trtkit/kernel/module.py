@@ -1,124 +1,151 @@
 """What compiled source looks like, wherever it runs."""
 
-import dataclasses
-import operator
+import threading
+import warnings
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from trtkit.errors import InputError
+from trtkit.errors import CompileError, InputError, Notice
 from trtkit.kernel.launch import Launch, Tensor
-from trtkit.kernel.source import Kernel, Source
+from trtkit.kernel.outline import Instance, Outline
+from trtkit.kernel.parameters import Parameter, Passing, pack
 
-SIGNATURE_BYTES = 64 * 4 * 4  # struct Signature in include/signature.h
-
-
-@dataclasses.dataclass(frozen=True)
-class Parameter:
-    declaration: str
-    access: str  # "v" for a value; "r" or "w" for a pointer that is read or written
-    dtype: np.dtype
-    alignment: int
-
-    def convert(self, value: Any) -> np.ndarray:
-        """The bytes that the kernel receives."""
-        if self.access != "v":
-            if value is None:  # an optional input that is left out
-                return np.array(0, np.uint64)
-            if not isinstance(value, Tensor):
-                raise TypeError("it is a pointer, so pass an array")
-            if self.dtype.kind != "V" and value.dtype != self.dtype:
-                raise TypeError(
-                    f"it points at {self.dtype}, so change the array's type or the parameter's"
-                )
-            return np.array(value.address, np.uint64)
-        if isinstance(value, Tensor):
-            raise TypeError("it is not a pointer, so pass a number")
-        if self.dtype.kind == "V":
-            if not isinstance(value, bytes) or len(value) != self.dtype.itemsize:
-                raise TypeError(
-                    f"it is a struct or a vector, so pass its {self.dtype.itemsize} bytes"
-                )
-            return np.frombuffer(value, self.dtype)
-        return np.array(
-            operator.index(value) if self.dtype.kind in "iu" else float(value), self.dtype
-        )
+Handle = TypeVar("Handle")
+Binder = Callable[[list[Tensor]], Sequence[Launch]]  # makes launches, once tensors have a place
 
 
-class Module(ABC):
-    """The kernels of one source, compiled for one data type."""
+@dataclass(frozen=True)
+class Compiled(Generic[Handle]):
+    """One kernel, ready to launch. What `handle` is depends on the device."""
+
+    parameters: list[Parameter]
+    handle: Handle
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """A C-ordered array that kernels work on, and whether they may change it."""
+
+    array: np.ndarray
+    writable: bool
+
+
+class Module(ABC, Generic[Handle]):
+    """The kernels of one source, compiled for one data type. `kernel.compile` makes one.
+
+    ran_on: where its kernels run, in words.
+    kernels: their names.
+    parameters: those of each kernel that has been compiled with no `template=`, by its name.
+    notes: the compiler's warnings, and what was passed over.
+    """
 
     ran_on: str
 
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        self.parameters = {kernel.name: self._parameters(kernel) for kernel in source.kernels}
+    def __init__(self, outline: Outline, dtype: np.dtype, *, quiet: bool = False) -> None:
+        self.source = outline.expanded.source
+        self.dtype = dtype
+        self.kernels = list(outline.kernels)
+        self.parameters: dict[str, list[Parameter]] = {}
+        self.notes: list[str] = []
+        self._outline = outline
+        self._quiet = quiet
+        self._compiled: dict[tuple[str, tuple[str, ...]], Compiled[Handle]] = {}
+        self._compiling = threading.Lock()
+
+        instances = self._first_instances()
+        for instance, compiled in zip(instances, self._compile(instances), strict=True):
+            self._keep(instance.kernel.name, (), compiled)
+        if not self.kernels:
+            fix = "Write one as `__global__ void name(...) {...}`."
+            raise CompileError(f"{self.source.name} has no kernel. {fix}")
+        if host := outline.host_functions:
+            listed = ", ".join(host[:5]) + (" and more" if host[5:] else "")
+            self._note(f"Only the kernels of {self.source.name} run, not its host code: {listed}.")
 
     def __repr__(self) -> str:
-        return f"<Module {', '.join(self.parameters)} on {self.ran_on}>"
-
-    @abstractmethod
-    def _signature(self, kernel: str) -> bytes: ...
-
-    @abstractmethod
-    def _run(self, launch: Launch, values: list[Any]) -> None:
-        """Run with `values` in place of the launch's arguments: numbers and C-ordered arrays."""
+        return f"<Module {', '.join(self.kernels)} on {self.ran_on}>"
 
     def run(self, kernel: str, *arguments: Any, **grid: Any) -> None:
-        """Launch a kernel on NumPy arrays, which it changes in place. Takes the options of `Launch`."""
+        """Launch a kernel on NumPy arrays, which it changes in place.
+
+        The keywords are those of `Launch`: threads or grid, block, shared and template.
+        """
         launch = Launch(kernel, *arguments, **grid)
-        values = [
-            _in_c_order(value) if isinstance(value, np.ndarray) else value for value in arguments
-        ]
-        self.pack(
-            kernel,
-            [Tensor.of(value) if isinstance(value, np.ndarray) else value for value in values],
-        )
-        self._run(launch, values)
-        for parameter, given, used in zip(self.parameters[kernel], arguments, values, strict=True):
-            if parameter.access == "w" and used is not given and given.flags.writeable:
-                given[...] = used
+        parameters = self.prepare(launch).parameters
+        given = {_identity(each): each for each in arguments if isinstance(each, np.ndarray)}
 
-    def pack(self, kernel: str, arguments: Any) -> list[np.ndarray]:
-        """Convert each argument to the type that the kernel declares."""
-        if kernel not in self.parameters:
-            known = ", ".join(self.parameters)
-            raise InputError(
-                f"{self.source.name} has no kernel called {kernel!r}. Launch one of: {known}."
-            )
-        parameters = self.parameters[kernel]
-        if len(arguments) != len(parameters):
-            declared = ", ".join(parameter.declaration for parameter in parameters)
-            raise InputError(
-                f"{kernel}({declared}) takes {len(parameters)} arguments, not {len(arguments)}."
-            )
-        packed = []
-        for parameter, value in zip(parameters, arguments, strict=True):
-            try:
-                packed.append(parameter.convert(value))
-            except (TypeError, ValueError, OverflowError) as error:
-                fix = (
-                    "declare a wider type, such as long long"
-                    if isinstance(error, OverflowError)
-                    else error
-                )
-                raise InputError(
-                    f"{kernel}: `{parameter.declaration}` cannot take {value!r}: {fix}."
-                ) from None
-        return packed
+        def bind(tensors: list[Tensor]) -> list[Launch]:
+            places = dict(zip(given, tensors, strict=True))
+            return [launch.with_arguments([places.get(_identity(x), x) for x in arguments])]
 
-    def _parameters(self, kernel: Kernel) -> list[Parameter]:
-        table = np.frombuffer(self._signature(kernel.name), np.int32).reshape(-1, 4)
-        rows = [row for row in table.tolist() if row[0]]
-        names = kernel.parameters
-        if len(names) != len(rows):  # a macro, or a comma inside a type
-            names = tuple(f"parameter {number + 1}" for number in range(len(rows)))
-        return [
-            Parameter(name, chr(access), np.dtype(f"{chr(kind)}{size}"), alignment)
-            for name, (access, kind, size, alignment) in zip(names, rows, strict=True)
-        ]
+        self.pack(*bind([Tensor.of(array) for array in given.values()]))
+        written = {
+            _identity(argument): parameter
+            for parameter, argument in zip(parameters, arguments, strict=True)
+            if parameter.passing is Passing.WRITE
+        }
+        buffers = [_buffer(array, writable=key in written) for key, array in given.items()]
+        self.run_on(buffers, bind)
+        for (key, array), buffer in zip(given.items(), buffers, strict=True):
+            if buffer.array is not array and buffer.writable:
+                _copy_back(buffer.array, array, f"{kernel}'s `{written[key].name}`")
+
+    def prepare(self, launch: Launch) -> Compiled[Handle]:
+        """The kernel that `launch` names. Its first use with new template arguments compiles it."""
+        key = (launch.kernel, launch.template)
+        if key not in self._compiled:
+            instance = self._outline.instance(launch, self.dtype)
+            with self._compiling:
+                if key not in self._compiled:
+                    self._keep(*key, self._compile([instance])[0])
+        return self._compiled[key]
+
+    def pack(self, launch: Launch) -> list[bytes]:
+        """Each of the launch's arguments, converted to the type that the kernel declares."""
+        return pack(launch.kernel, self.prepare(launch).parameters, launch.arguments)
+
+    @abstractmethod
+    def run_on(self, buffers: Sequence[Buffer], bind: Binder) -> None:
+        """Move the buffers to the device, run what `bind` makes of them, and fetch the results."""
+
+    @abstractmethod
+    def _compile(self, instances: Sequence[Instance]) -> list[Compiled[Handle]]: ...
+
+    def _first_instances(self) -> list[Instance]:
+        return self._outline.first_instances(self.dtype)
+
+    def _keep(self, kernel: str, template: tuple[str, ...], compiled: Compiled[Handle]) -> None:
+        self._compiled[kernel, template] = compiled
+        if not template:
+            self.parameters[kernel] = compiled.parameters
+
+    def _note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+            if not self._quiet:
+                warnings.warn(text, Notice, stacklevel=1)
 
 
-def _in_c_order(array: np.ndarray) -> np.ndarray:
-    return np.require(array, requirements=["C_CONTIGUOUS", "ALIGNED", "WRITEABLE"])
+def _buffer(array: np.ndarray, *, writable: bool) -> Buffer:
+    """The array itself if kernels can use it as it is, and otherwise a copy."""
+    flags = array.flags
+    is_usable = flags.c_contiguous and flags.aligned and (flags.writeable or not writable)
+    return Buffer(array if is_usable else array.copy(), writable)
+
+
+def _identity(value: object) -> object:
+    """Two views of the very same elements are one buffer, so a kernel can work in place."""
+    if not isinstance(value, np.ndarray):
+        return None
+    return value.ctypes.data, value.shape, value.strides, value.dtype
+
+
+def _copy_back(result: np.ndarray, given: np.ndarray, name: str) -> None:
+    if given.flags.writeable:
+        given[...] = result
+    elif given.tobytes() != result.tobytes():
+        raise InputError(f"{name} was written to, but its array is read-only. Pass a copy of it.")

@@ -1,4 +1,4 @@
-"""Mark a learner's answer. Nothing here raises for a wrong or missing answer, so Run All goes on."""
+"""Mark a learner's answer. A wrong or missing answer never raises, so Run All goes on."""
 
 import copy
 import traceback
@@ -9,6 +9,8 @@ import numpy as np
 
 from trtkit.checking import diagnosis
 from trtkit.checking.check import check
+from trtkit.checking.comparing import close
+from trtkit.checking.python_parts import wrong_shape
 from trtkit.checking.verdict import Verdict, not_yet
 from trtkit.errors import InputError, TrtkitError
 from trtkit.kernel import Source
@@ -84,7 +86,7 @@ def _plugin(task: PluginTask, answer: type[Plugin]) -> Verdict:
     if stored != task.fields:
         return not_yet("a field of the wrong type", f"{task.fields} became {stored}.")
     x = np.random.default_rng(0).uniform(-5, 5, task.shapes[0]).astype(np.float32)
-    if not diagnosis.close(task.reference(x), np.asarray(plugin.reference(x), np.float32)):
+    if not close(task.reference(x), np.asarray(plugin.reference(x), np.float32)):
         return not_yet(
             "a wrong reference", "Your `reference` does not compute what the exercise asks for."
         )
@@ -110,7 +112,7 @@ def _function(name: str, task: FunctionTask, answer: Any) -> Verdict:
             if tuple(actual) != expected or not all(
                 isinstance(size, int | np.integer) for size in actual
             ):
-                return diagnosis.wrong_shape(expected, tuple(actual), given)
+                return wrong_shape(expected, tuple(actual), given)
         elif not _same(expected, actual):
             overflowed = isinstance(actual, np.ndarray) and not np.isfinite(actual).all()
             mistake = (

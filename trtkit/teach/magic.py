@@ -1,27 +1,34 @@
-"""`%%cuda name` compiles a cell of CUDA, to show any errors, and stores its source in the variable `name`."""
+"""`%%cuda name` compiles a cell of CUDA, to show any errors, and stores its source in `name`."""
 
 import sys
-from typing import Any
+import warnings
+from typing import TYPE_CHECKING
 
 from trtkit import kernel
-from trtkit.errors import BackendError, CompileError, InputError
+from trtkit.errors import BackendError, CompileError, InputError, Notice
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
 
 
-def load_ipython_extension(shell: Any) -> None:
+def load_ipython_extension(shell: "InteractiveShell") -> None:
+    """Add the magic to a notebook. `%load_ext trtkit.teach` calls this."""
+
     def cuda(line: str, cell: str) -> None:
         name = line.strip()
         if not name.isidentifier():
             raise InputError("Name the variable that will hold the source, as in: %%cuda my_kernel")
         # The magic is the cell's first line, so a blank one keeps the editor's line numbers.
-        shell.user_ns[name] = source = kernel.Source("\n" + cell, f"the cell `{name}`")
+        source = kernel.Source("\n" + cell, f"the cell `{name}`")
+        shell.user_ns[name] = source
         try:
-            module = kernel.compile(source)
-        except (
-            CompileError,
-            BackendError,
-        ) as error:  # shown, and not raised, so that Run All goes on
-            print(error, file=sys.stderr)
-        else:
-            print(f"{name} holds {', '.join(module.parameters)}, compiled for {module.ran_on}")
+            with warnings.catch_warnings(action="ignore", category=Notice):
+                module = kernel.compile(source)
+        except (CompileError, BackendError) as error:
+            print(error, file=sys.stderr)  # shown, and not raised, so that Run All goes on
+            return
+        for note in module.notes:
+            print(note, file=sys.stderr)
+        print(f"{name} holds {', '.join(module.kernels)}, compiled for {module.ran_on}")
 
     shell.register_magic_function(cuda, "cell")

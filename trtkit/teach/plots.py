@@ -3,19 +3,16 @@
 None touches pyplot, so none is left open or shown twice.
 """
 
-import base64
-import html
-import io
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from trtkit.kernel import Launch
+from trtkit.pictures import Picture, draw_grid, new_figure, picture
+from trtkit.pictures import comparison as comparison
 from trtkit.plugin.tracing import Event
 
 # Okabe and Ito's colours, which stay distinct with any common colour blindness.
@@ -28,50 +25,6 @@ BLUE, ORANGE, GREEN, PINK, SKY, RED, GREY = (
     "#d55e00",
     "#999999",
 )
-
-
-@dataclass(frozen=True)
-class Picture:
-    description: str
-    png: bytes = field(repr=False)
-
-    def _repr_png_(self) -> tuple[bytes, dict[str, str]]:
-        return self.png, {"alt": self.description}
-
-    def html(self) -> str:
-        data = base64.b64encode(self.png).decode()
-        return f'<img style="max-width:100%" alt="{html.escape(self.description)}" src="data:image/png;base64,{data}">'
-
-
-def new_figure(width: float, height: float) -> Figure:
-    return Figure((width, height), dpi=90, facecolor="white", layout="constrained")
-
-
-def picture(figure: Figure, description: str) -> Picture:
-    file = io.BytesIO()
-    figure.savefig(file, format="png", bbox_inches="tight", metadata={"Software": None})
-    return Picture(description, file.getvalue())
-
-
-def draw_grid(axes: Any, values: np.ndarray, title: str, **colours: Any) -> Any:
-    """A heat map, with the numbers written in where they fit."""
-    aspect = "auto" if max(values.shape) > 10 * min(values.shape) else "equal"
-    image = axes.imshow(
-        values, aspect=aspect, **{"cmap": "cividis", "interpolation": "nearest", **colours}
-    )
-    axes.set(xlabel="column", ylabel="row")
-    axes.set_title(title, fontsize=10, parse_math=False)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    if max(values.shape) <= 10:
-        for (row, column), value in np.ndenumerate(values):
-            *colour, opacity = image.cmap(image.norm(value))
-            ink = "white" if opacity and np.dot(colour, [0.3, 0.6, 0.1]) < 0.5 else "black"
-            size = 9 if max(values.shape) <= 6 else 7
-            axes.text(
-                column, row, f"{value:.3g}", ha="center", va="center", color=ink, fontsize=size
-            )
-    return image
 
 
 def grids(named: dict[str, np.ndarray], *, same_scale: bool = True) -> Picture:
@@ -91,31 +44,6 @@ def grids(named: dict[str, np.ndarray], *, same_scale: bool = True) -> Picture:
         if max(values.shape) > 10:
             figure.colorbar(image, shrink=0.7)
     return picture(figure, ", ".join(named))
-
-
-def comparison(expected: np.ndarray, actual: np.ndarray) -> Picture:
-    """Expected, actual and their difference, for the plane that is furthest off."""
-    shape = (-1, *np.atleast_2d(expected).shape[-2:]) if expected.size else (1, 0, 0)
-    expected, actual = (np.asarray(values, float).reshape(shape) for values in (expected, actual))
-    with np.errstate(invalid="ignore"):
-        difference = actual - expected
-    plane = int(np.nan_to_num(np.abs(difference), nan=1e9, posinf=1e9).sum(axis=(1, 2)).argmax())
-    reach, gap = (
-        max(1e-3, np.abs(x[np.isfinite(x)]).max(initial=0))
-        for x in (expected[plane], difference[plane])
-    )
-    figure = new_figure(9, 2.7)
-    left, middle, right = figure.subplots(1, 3)
-    draw_grid(
-        left,
-        expected[plane],
-        f"expected, plane {plane}" if len(expected) > 1 else "expected",
-        vmin=-reach,
-        vmax=reach,
-    )
-    draw_grid(middle, actual[plane], "actual", vmin=-reach, vmax=reach)
-    draw_grid(right, difference[plane], "difference", cmap="RdBu", vmin=-gap, vmax=gap)
-    return picture(figure, "Expected output, actual output and their difference")
 
 
 def draw_probabilities(axes: Any, probabilities: np.ndarray) -> Any:

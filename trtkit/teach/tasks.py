@@ -27,13 +27,15 @@ class KernelTask:
 
 @dataclass(frozen=True)
 class FunctionTask:
+    """The learner writes a function, which must match `reference` on each set of arguments."""
+
     reference: Callable[..., Any]
     arguments: list[tuple[Any, ...]]
 
 
 @dataclass(frozen=True)
 class PluginTask:
-    """The learner writes a Plugin class, which is made with these fields and must compute `reference`."""
+    """The learner writes a Plugin class. With these fields it must compute `reference`."""
 
     fields: dict[str, Any]
     reference: Callable[[np.ndarray], np.ndarray]

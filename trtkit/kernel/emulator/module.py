@@ -1,166 +1,171 @@
-"""CUDA source on the CPU: the host's C++ compiler, the headers in include/, and a loop over the grid."""
+"""CUDA source on the CPU."""
 
-import ctypes
-import hashlib
-import math
-import os
-import platform
 import re
-import shutil
-import subprocess
-import tempfile
-from concurrent.futures import ThreadPoolExecutor
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from trtkit.errors import BackendError, UnsupportedError
-from trtkit.files import cache_folder
-from trtkit.kernel.emulator.guard_process import Work
-from trtkit.kernel.launch import Launch, Tensor
-from trtkit.kernel.module import SIGNATURE_BYTES, Module
-from trtkit.kernel.source import INCLUDE, Source
-
-INSTALL_COMPILER = "sudo apt install g++ (Debian, Ubuntu, WSL) or xcode-select --install (macOS)"
-FLAGS = [
-    "-std=c++17",
-    "-O2",
-    "-shared",
-    "-fPIC",
-    "-fvisibility=hidden",
-    "-fno-strict-aliasing",
-    "-fwrapv",
-    "-w",
-]
-FLAGS += ["-ffp-contract=off", "-D_XOPEN_SOURCE=700", "-D_DARWIN_C_SOURCE", "-include", "grid.h"]
-# Trapping needs no sanitizer library, and guard.h reports the trap.
-GUARD_FLAGS = [
-    "-O1",
-    "-fsanitize=bounds,alignment",
-    "-fsanitize-undefined-trap-on-error",
-    "-include",
-    "guard.h",
-]
-UNSUPPORTED = {
-    "warp-level operations": r"__(?:shfl|ballot|any|all|match|reduce)\w*_sync|__syncwarp|__activemask",
-    "counting barriers": r"__syncthreads_\w+",
-    "inline assembly": r"\b(?:asm|__asm__)\b",
-    "tensor cores": r"\bwmma\b|\bmma\.h",
-    "cooperative groups": r"cooperative_groups",
-    "textures and surfaces": r"\b(?:tex|surf)[123]D\w*|cuda(?:Texture|Surface)Object_t",
-    "bfloat16 and 8-bit floats": r"__nv_(?:bfloat16|fp8)\w*|cuda_(?:bf16|fp8)\.h",
-    "CUDA's C++ libraries": r"\b(?:cub|thrust|cuda)(?:::|/)\w+",
-    "launches written in C++": r"<<<",
-}
-_EXPORT = (
-    "TRTKIT_EXPORT const trtkit::Signature trtkit_signature_{name} = {signature};\n"
-    "TRTKIT_EXPORT void trtkit_run_{name}(const trtkit::Work* work, void** values)"
-    " {{ trtkit::Entry<{instance}>::run(work, values); }}"
-)
-_DYNAMIC_SHARED = re.compile(
-    r"extern\s+__shared__\s+(?:__align__\(.*?\)\s+)?([^;\[]+?)\s+(\w+)\s*\[\s*\]"
-)
+from trtkit.errors import CompileError, KernelError, ProcessDied, UnsupportedError
+from trtkit.kernel.diagnostics import restated
+from trtkit.kernel.emulator import native
+from trtkit.kernel.emulator.building import Build, Library, build_library, require_compiler
+from trtkit.kernel.emulator.native import CReport, NativeLaunch
+from trtkit.kernel.emulator.reports import Launched, findings_in
+from trtkit.kernel.emulator.sandbox import borrow_sandbox
+from trtkit.kernel.emulator.support import Support, headers_for, support_for
+from trtkit.kernel.emulator.translation import translate
+from trtkit.kernel.launch import Launch
+from trtkit.kernel.module import Binder, Buffer, Compiled, Module
+from trtkit.kernel.nvcc import ask_nvcc
+from trtkit.kernel.outline import Instance
+from trtkit.kernel.parameters import read_parameters
+from trtkit.kernel.source import Source
 
 
-def find_compiler() -> str | None:
-    """$CXX if that is set, else the usual names. The headers need POSIX, so Windows needs WSL."""
-    chosen = [word for word in os.environ.get("CXX", "").split() if not word.startswith("-")]
-    names = chosen[-1:] or ["c++", "g++", "clang++"]  # the last word, as in "ccache g++"
-    found = next(filter(None, map(shutil.which, names)), None) if os.name == "posix" else None
-    if found and platform.system() == "Darwin" and found.startswith("/usr/bin/"):
-        # Without the command-line tools these are placeholders that open an installer.
-        return (
-            found
-            if subprocess.run(["xcode-select", "-p"], capture_output=True).returncode == 0
-            else None
-        )
-    return found
+@dataclass(frozen=True)
+class EntryPoint:
+    """Where a compiled kernel is."""
+
+    library: Library
+    symbol: str
 
 
-def build_library(source: Source, dtype: np.dtype, *, guarded: bool = False) -> Path:
-    """Compile to a shared library in the cache, unless it is there already."""
-    compiler = find_compiler()
-    if compiler is None:
-        raise BackendError(
-            f"Running CUDA source on the CPU needs a C++ compiler: {INSTALL_COMPILER}."
-        )
-    _refuse_unsupported(source)
-    # The one construct that no macro can express becomes a pointer to the block's dynamic memory.
-    text = _DYNAMIC_SHARED.sub(r"thread_local \1* \2 = (\1*)trtkit::dynamic_shared", source.text)
-    program, headers = source.program(dtype, _EXPORT, text), list(source.headers().values())
-    flags = FLAGS + GUARD_FLAGS * guarded
-    if any("__syncthreads" in part for part in [source.code, *headers]):
-        flags.append("-DTRTKIT_BARRIERS")
+class EmulatedModule(Module[EntryPoint]):
+    """Kernels that the host's C++ compiler compiled."""
 
-    headers += [header.read_text() for header in sorted(INCLUDE.glob("*.h"))]
-    identity = (program, headers, flags, compiler, os.stat(compiler).st_mtime, platform.platform())
-    library = cache_folder("cpu") / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}.so"
-    if not library.exists():
-        with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
-            draft = Path(scratch, library.name)
-            folders = [f"-I{folder}" for folder in (INCLUDE, source.folder) if folder]
-            command = [compiler, *flags, *folders, "-x", "c++", "-", "-o", str(draft)]
-            done = subprocess.run(
-                command,
-                input=program.encode(),
-                capture_output=True,
-                env=os.environ | {"LC_ALL": "C"},
-            )
-            if done.returncode:
-                raise source.error(command, done.stderr.decode(errors="replace"))
-            draft.replace(library)  # atomic, so other processes see a whole library or none
-    return library
-
-
-def _refuse_unsupported(source: Source) -> None:
-    for feature, pattern in UNSUPPORTED.items():
-        if found := re.search(pattern, source.code):
-            line = source.code.count("\n", 0, found.start()) + 1
-            raise UnsupportedError(
-                f"{source.name}, line {line}: `{found[0]}` cannot run on the CPU, because the emulator has "
-                f"no {feature}. Run this source on a GPU, or write the kernel without it."
-            )
-
-
-class EmulatedModule(Module):
     ran_on = "CPU (CUDA source, emulated)"
 
-    def __init__(self, source: Source, dtype: np.dtype, *, guarded: bool = False) -> None:
-        self.path = build_library(source, dtype, guarded=guarded)
-        self.library = ctypes.CDLL(str(self.path))
-        super().__init__(source)
+    def __init__(self, support: Support, dtype: np.dtype, build: Build) -> None:
+        self._support = support
+        self._build = build
+        outline = support.outline
+        if support.refusals and support.refusals.keys() == outline.kernels.keys():
+            ask_nvcc(outline, outline.first_instances(dtype))
+            raise UnsupportedError(next(iter(support.refusals.values())))
+        super().__init__(outline, dtype, quiet=build is not Build.FAST)
+        if support.remark:
+            self.notes.append(support.remark)
 
-    def launch(self, launch: Launch, arguments: list[Any]) -> None:
-        """Run on tensors in host memory, sharing a large grid among the CPU's cores."""
-        packed = self.pack(launch.kernel, arguments)
-        values = (ctypes.c_void_p * len(packed))(*(value.ctypes.data for value in packed))
-        run = self.library[f"trtkit_run_{launch.kernel}"]
-        cores = min(_cores(), launch.blocks, 1 + launch.blocks * math.prod(launch.block) // 50_000)
+    @property
+    def depends_on_architecture(self) -> bool:
+        """Whether the source mentions __CUDA_ARCH__, so that a GPU may run other code."""
+        texts = [self.source.text.encode(), *self._outline.expanded.files.values()]
+        return any(b"__CUDA_ARCH__" in text for text in texts if text)
 
-        def run_share(core: int) -> None:
-            first, end = (launch.blocks * share // cores for share in (core, core + 1))
-            run(ctypes.byref(Work(launch.grid + launch.block, first, end)), values)
+    def run_on(self, buffers: Sequence[Buffer], bind: Binder) -> None:
+        """Run what `bind` makes of the buffers in another process, and fetch the writable ones.
 
-        if cores == 1:
-            run_share(0)
-        elif cores:
-            with ThreadPoolExecutor(cores) as pool:
-                list(pool.map(run_share, range(cores)))
+        Raises KernelError, with the thread and the line, if a kernel crashes.
+        """
+        with borrow_sandbox() as sandbox:
+            tensors = sandbox.place(buffers, watched=False)
+            launches = bind(tensors)
+            try:
+                report = sandbox.run([self.native(launch) for launch in launches]).report
+            except ProcessDied as death:
+                raise KernelError(
+                    f"A kernel of {self.source.name} ended its process, with code {death.code}. "
+                    "trtkit.check finds stray accesses."
+                ) from None
+            finally:
+                sys.stdout.write(sandbox.printed())
+            self._raise_if_stopped(report, launches)
+            for buffer, tensor in zip(buffers, tensors, strict=True):
+                if buffer.writable:
+                    buffer.array[...] = sandbox.view(tensor)
 
-    def _run(self, launch: Launch, values: list[Any]) -> None:
-        self.launch(
-            launch,
-            [Tensor.of(value) if isinstance(value, np.ndarray) else value for value in values],
+    def launch(self, launch: Launch, arguments: Sequence[object]) -> None:
+        """Run in this very process, on tensors in its memory. This is for proven kernels only."""
+        launch = launch.with_arguments(arguments)
+        report = CReport()
+        native.run(self.native(launch), 0, report)
+        self._raise_if_stopped(report, [launch])
+
+    def native(self, launch: Launch) -> NativeLaunch:
+        """The launch in the runtime's terms. Raises InputError if its arguments do not fit."""
+        entry = self.prepare(launch).handle
+        return NativeLaunch(
+            runtime=str(entry.library.runtime),
+            library=str(entry.library.path),
+            symbol=entry.symbol,
+            arguments=self.pack(launch),
+            grid=launch.grid,
+            block=launch.block,
+            shared=launch.shared,
         )
 
-    def _signature(self, kernel: str) -> bytes:
-        return bytes(
-            (ctypes.c_char * SIGNATURE_BYTES).in_dll(self.library, f"trtkit_signature_{kernel}")
-        )
+    def launched(self, launch: Launch) -> Launched:
+        """What it takes to tell the runtime's numbers about this launch in the user's terms."""
+        compiled = self.prepare(launch)
+        library = compiled.handle.library.path
+        return Launched(launch, compiled.parameters, self._outline, library)
+
+    def _raise_if_stopped(self, report: CReport, launches: Sequence[Launch]) -> None:
+        if report.stopped:
+            findings = findings_in(report, [self.launched(each) for each in launches])
+            raise KernelError("\n".join([str(findings[0]), *self.notes]))
+
+    def _first_instances(self) -> list[Instance]:
+        refused = self._support.refusals
+        return [each for each in super()._first_instances() if each.kernel.name not in refused]
+
+    def _compile(self, instances: Sequence[Instance]) -> list[Compiled[EntryPoint]]:
+        expanded = self._outline.expanded
+        for instance in instances:
+            if refusal := self._support.refusals.get(instance.kernel.name):
+                ask_nvcc(self._outline, instances)
+                raise UnsupportedError(refusal)
+        program = translate(self._support, instances, watched=self._build is not Build.FAST)
+        self._require_own_headers()
+        try:
+            library = build_library(expanded, program, self._build)
+        except CompileError as error:
+            raise self._explained(error, instances) from None
+        for warning in restated(self.source, expanded.headers, library.warnings, "warning"):
+            self._note(warning)
+        binary = Path(library.path).read_bytes()
+        return [
+            Compiled(read_parameters(binary, n, instance), EntryPoint(library, f"trtkit_run_{n}"))
+            for n, instance in enumerate(instances)
+        ]
+
+    def _unknown_headers(self) -> list[str]:
+        return headers_for(self._outline.expanded.libraries)[2]
+
+    def _require_own_headers(self) -> None:
+        """A missing header may serve host code. Where there is none, it is a mistake."""
+        for name in [] if self._outline.host_functions else self._unknown_headers():
+            if re.search(rf'#\s*include\s*"{re.escape(name)}"', self.source.text):
+                folder = self.source.folder or Path.cwd()
+                raise CompileError(f'{self.source.name} includes "{name}". Put it in {folder}.')
+
+    def _explained(self, error: CompileError, instances: Sequence[Instance]) -> CompileError:
+        """Is the source at fault, or the emulator? Only nvcc can say."""
+        try:
+            is_valid = bool(self.kernels) and ask_nvcc(self._outline, instances)
+        except CompileError:
+            is_valid = False
+        if is_valid:
+            return UnsupportedError(
+                f"nvcc accepts {self.source.name}, but it cannot run on the CPU, because the "
+                f"emulator lacks something that it uses. Run it on a GPU.\n{error}"
+            )
+        if missing := self._unknown_headers():
+            error.args = (f"{error}\nThese headers were not found: {', '.join(missing)}.",)
+        return error
+
+
+def emulate(source: Source, dtype: np.dtype, build: Build = Build.FAST) -> EmulatedModule:
+    """Compile `source` for the CPU, or give the module that was made of it before."""
+    compiler = require_compiler()
+    return _module(support_for(source), dtype, build, compiler)
 
 
 @cache
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _module(support: Support, dtype: np.dtype, build: Build, compiler: str) -> EmulatedModule:
+    """`compiler` is here for the cache's key alone."""
+    return EmulatedModule(support, dtype, build)

@@ -1,0 +1,85 @@
+"""The emulator's own costs: of barriers, of running in another process, and of a check."""
+
+from functools import partial
+
+import numpy as np
+
+from trtkit import kernel
+from trtkit.bench.report import Row
+from trtkit.engine.timing import on_host, race
+from trtkit.checking.check import check
+from trtkit.errors import PluginError
+from trtkit.plugins import MaxPool
+
+SIZE = 256
+PRODUCTS = """
+constexpr int TILE = 16;
+
+__global__ void plain(const float* a, const float* b, float* c, int n) {
+    int row = blockIdx.y * TILE + threadIdx.y, column = blockIdx.x * TILE + threadIdx.x;
+    float sum = 0;
+    for (int k = 0; k < n; k++) sum += a[row * n + k] * b[k * n + column];
+    c[row * n + column] = sum;
+}
+
+__global__ void tiled(const float* a, const float* b, float* c, int n) {
+    __shared__ float from_a[TILE][TILE], from_b[TILE][TILE];
+    int y = threadIdx.y, x = threadIdx.x;
+    int row = blockIdx.y * TILE + y, column = blockIdx.x * TILE + x;
+    float sum = 0;
+    for (int first = 0; first < n; first += TILE) {
+        from_a[y][x] = a[row * n + first + x];
+        from_b[y][x] = b[(first + y) * n + column];
+        __syncthreads();
+        for (int k = 0; k < TILE; k++) sum += from_a[y][k] * from_b[k][x];
+        __syncthreads();
+    }
+    c[row * n + column] = sum;
+}"""
+
+
+def tiled_product(case: str) -> Row:
+    """A matrix product with two barriers for each tile, against the plain one."""
+    a, b = np.random.default_rng(0).random((2, SIZE, SIZE), np.float32)
+    module = kernel.compile(PRODUCTS, device="cpu")
+    timers = {}
+    for label, name in (("trtkit", "tiled"), ("plain", "plain")):
+        c = np.zeros_like(a)
+        call = partial(module.run, name, a, b, c, SIZE, threads=(SIZE, SIZE), block=(16, 16))
+        call()
+        if not np.allclose(c, a @ b, 1e-4):
+            raise PluginError(f"The {name} product is wrong, so it was not timed.")
+        timers[label] = on_host(call)
+    row = Row.of(case, "float32", "CPU", race(timers, rounds=20))
+    row.targets["at most twice the time of plain"] = row.us <= 2 * row.peers["plain"]
+    return row
+
+
+def call_apart(case: str) -> Row:
+    """A small call of a user's plugin, against the same kernel in this process."""
+
+    class Apart(MaxPool, namespace="bench"):
+        """Only the classes in trtkit.plugins run in this process."""
+
+    x = np.ones((1, 8, 28, 28), np.float32)
+    plugins = {"trtkit": Apart(), "in process": MaxPool()}
+    timers = {name: on_host(partial(each, x, device="cpu"), 20) for name, each in plugins.items()}
+    row = Row.of(case, "float32", "CPU", race(timers, rounds=20))
+    row.targets["under 2 ms more than in process"] = row.us - row.peers["in process"] < 2000
+    return row
+
+
+def warm_check(case: str) -> Row:
+    """Checking MaxPool's plain and tuned kernels in three types, once they are compiled."""
+    if not (verdict := check(MaxPool())):
+        raise PluginError(f"MaxPool did not pass, so its check was not timed: {verdict}")
+    row = Row.of(case, "float32", "CPU", race({"trtkit": on_host(lambda: check(MaxPool()))}, 5))
+    row.targets["under 2 s"] = row.us < 2e6
+    return row
+
+
+CASES = {
+    "emulator-tiled": tiled_product,
+    "emulator-call": call_apart,
+    "emulator-check": warm_check,
+}

@@ -1,0 +1,111 @@
+"""A case is one set of inputs, with the reference's answer. Each is made when its turn comes."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from trtkit.checking.shapes import OTHER_SHAPES, Example, size_of
+from trtkit.checking.values import GIVEN, NARROW_FLOATS, VALUES, Values, is_float
+from trtkit.errors import InputError
+from trtkit.kernel.dtypes import data_type
+from trtkit.plugin import Plugin
+from trtkit.result import as_list
+
+MOST_FOR_ALL_VALUES = 100_000  # larger inputs get mixed values alone, if smaller ones get the rest
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What the reference gave, and whether NumPy said that something overflowed on the way."""
+
+    outputs: list[np.ndarray]
+    overflowed: bool
+
+
+@dataclass(frozen=True)
+class Case:
+    """Inputs for a plugin. None is an optional input that is left out."""
+
+    plugin: Plugin
+    inputs: list[np.ndarray | None]
+    values: Values
+
+    @property
+    def first(self) -> np.ndarray:
+        """The first input, which is never left out."""
+        assert self.inputs[0] is not None
+        return self.inputs[0]
+
+    @cached_property
+    def answer(self) -> Answer:
+        """The reference's answer. Narrow floats go in as float32: NumPy's sums in them are poor."""
+        widened = [
+            x.astype(np.float32) if x is not None and x.dtype in NARROW_FLOATS else x
+            for x in self.inputs
+        ]
+        try:
+            return self._ask(widened)
+        except (ValueError, IndexError, TypeError) as error:
+            raise InputError(f"The reference fails on {self}: {error}. {OTHER_SHAPES}") from error
+
+    @cached_property
+    def exact_answer(self) -> Answer:
+        """The reference's answer in 64 bits. Where it differs, the first was no sure standard."""
+        try:
+            exact = self._ask([None if x is None else x.astype(_wide(x)) for x in self.inputs])
+        except Exception:  # a reference need not take such types
+            return self.answer
+        same_shapes = [y.shape for y in exact.outputs] == [y.shape for y in self.answer.outputs]
+        return exact if same_shapes else self.answer
+
+    def __str__(self) -> str:
+        shown = ["nothing" if x is None else f"{x.dtype}{list(x.shape)}" for x in self.inputs]
+        kind = "" if self.values.is_ordinary else f" of {self.values.name} values"
+        return f"input {' and '.join(shown)}{kind}"
+
+    def _ask(self, inputs: Sequence[np.ndarray | None]) -> Answer:
+        overflows: list[str] = []
+        copies = [None if x is None else x.copy() for x in inputs]  # it may work in place
+        noting = np.errstate(all="ignore", over="call", call=lambda kind, _: overflows.append(kind))
+        with noting, warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            outputs = as_list(self.plugin.reference(*copies))
+        return Answer([np.asarray(y) for y in outputs], bool(overflows))
+
+
+def cases_of(plugin: Plugin, examples: Sequence[Example], *, ordinary: bool) -> Iterator[Case]:
+    """Each example in each type, with the ordinary values or else with the extreme ones."""
+    random = np.random.default_rng(0 if ordinary else 1)
+    smallest = min(map(size_of, examples))
+    for example in examples:
+        is_large = size_of(example) > max(MOST_FOR_ALL_VALUES, smallest)
+        for dtype in dtypes_for(plugin, example):
+            kinds = VALUES[dtype.name] if any(isinstance(x, tuple) for x in example) else [GIVEN]
+            for values in kinds[:1] if is_large else kinds:
+                if values.is_ordinary == ordinary:
+                    yield Case(plugin, [_fill(x, dtype, values, random) for x in example], values)
+
+
+def dtypes_for(plugin: Plugin, example: Example) -> list[np.dtype]:
+    """The types to fill an example's shapes with. An array as the first input brings its own."""
+    dtypes = [example[0].dtype] if isinstance(example[0], np.ndarray) else plugin.dtypes
+    return [data_type(dtype).numpy for dtype in dtypes]
+
+
+def _fill(
+    given: tuple[int, ...] | np.ndarray | None,
+    dtype: np.dtype,
+    values: Values,
+    random: np.random.Generator,
+) -> np.ndarray | None:
+    if isinstance(given, tuple):
+        return np.asarray(values.draw(random, given)).astype(dtype)
+    return None if given is None else np.array(given, order="C")
+
+
+def _wide(array: np.ndarray) -> type:
+    if array.dtype == np.bool_:
+        return np.bool_
+    return np.float64 if is_float(array.dtype) else np.int64

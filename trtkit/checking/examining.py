@@ -1,0 +1,212 @@
+"""One tactic's examination: the emulator, then nvcc, then the GPU if there is one."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from trtkit.checking import diagnosis
+from trtkit.checking.cases import cases_of, dtypes_for
+from trtkit.checking.comparing import reference_overflows
+from trtkit.checking.diagnosis import Summary
+from trtkit.checking.on_gpu import GpuRuns
+from trtkit.checking.python_parts import wrong_rule
+from trtkit.checking.shapes import Example
+from trtkit.checking.trials import Runner, Trial, run_emulated, try_case
+from trtkit.checking.verdict import Pair, TacticVerdict, Verdict, not_yet
+from trtkit.errors import (
+    BackendError,
+    CompileError,
+    GpuError,
+    KernelError,
+    ProcessDied,
+    ProcessTimedOut,
+    UnsupportedError,
+)
+from trtkit.kernel import Launch
+from trtkit.kernel.emulator.building import Build
+from trtkit.kernel.emulator.module import EmulatedModule, emulate
+from trtkit.kernel.emulator.native import Problem
+from trtkit.kernel.gpu.device import gpu, why_no_gpu
+from trtkit.kernel.nvcc import nvcc_accepts
+from trtkit.plugin import Plugin
+from trtkit.plugin.binding import Tactic
+
+CANNOT_BE_CHECKED = "the kernel cannot be checked here"
+MOST_LINES_PRINTED = 20
+ENDS_THE_PROCESS = {Problem.CRASH, Problem.TIMED_OUT}
+NO_EFFECT = "No output that was tried depends on this."
+
+
+class Examination:
+    """Creating one runs it. The results are its attributes.
+
+    failure: the verdict, unless the tactic passed or suits none of the cases.
+    cases, dtypes, places: how many cases ran, in which types, and where.
+    notes: what the user should know, whatever the result.
+    """
+
+    def __init__(
+        self, plugin: Plugin, tactic: Tactic, examples: Sequence[Example], seconds: float
+    ) -> None:
+        self.tactic = tactic
+        self.cases = 0
+        self.dtypes: list[str] = []
+        self.places: list[str] = []
+        self.notes: list[str] = []
+        self.source_kernels: list[str] = []
+        self.arrays: Pair | None = None
+        self.asked_nvcc = False
+        self._plugin = plugin
+        self._examples = examples
+        self._seconds = seconds
+        self._launches: dict[np.dtype, dict[object, Launch]] = {
+            dtype: {} for example in examples for dtype in dtypes_for(plugin, example)
+        }
+        self._problems: set[Problem] = set()
+        try:
+            self.failure = self._examine()
+        except CompileError as error:
+            first = next(iter(self._launches))
+            self.failure = diagnosis.does_not_compile(tactic.source, first, error)
+
+    @property
+    def kernels(self) -> tuple[str, ...]:
+        """The kernels that were launched."""
+        launches = [launch for each in self._launches.values() for launch in each.values()]
+        return tuple(dict.fromkeys(launch.kernel for launch in launches))
+
+    @property
+    def verdict(self) -> TacticVerdict:
+        """The result, in one line."""
+        status: Literal["passed", "failed", "not checked"]
+        if self.failure is not None and self.failure.mistake == CANNOT_BE_CHECKED:
+            status, reason = "not checked", "because it needs a GPU or a compiler."
+        elif self.failure is not None:
+            status, reason = "failed", f"with {self.failure.mistake}."
+        elif self.cases:
+            status, reason = "passed", f"in {self.cases} cases on {' and '.join(self.places)}."
+        else:
+            status, reason = "not checked", "because it suits none of the shapes that were tried."
+        problems = frozenset(self._problems)
+        return TacticVerdict(self.tactic.name, status, reason, self.kernels, problems)
+
+    def _examine(self) -> Verdict | None:
+        try:
+            modules = self._compile_for_cpu()
+            failure = self._on_cpu()
+        except (UnsupportedError, BackendError) as error:
+            if why_no_gpu():
+                return not_yet(CANNOT_BE_CHECKED, str(error))
+            self.notes.append(
+                f"{error}\nSo only its results and stray stores were checked, and not its races."
+            )
+            return self._on_gpu(apart=True)
+        self.notes += [note for module in modules for note in module.notes]
+        if failure is not None:
+            return diagnosis.numpy_indexing(self.tactic.source, failure)
+        if why_no_gpu() or not self.cases:
+            self._ask_nvcc()
+            return None
+        # The kernel keeps within its tensors, so it is safe here, unless a GPU runs other code.
+        return self._on_gpu(apart=any(module.depends_on_architecture for module in modules))
+
+    def _compile_for_cpu(self) -> list[EmulatedModule]:
+        compile_for = partial(emulate, self.tactic.source, build=Build.WATCHED)
+        with ThreadPoolExecutor() as pool:
+            modules = list(pool.map(compile_for, self._launches))
+        self.source_kernels = modules[0].kernels
+        return modules
+
+    def _ask_nvcc(self) -> None:
+        def ask(dtype: np.dtype) -> bool:
+            return nvcc_accepts(self.tactic.source, dtype, list(self._launches[dtype].values()))
+
+        with ThreadPoolExecutor() as pool:
+            self.asked_nvcc = all(list(pool.map(ask, self._launches)))
+
+    def _on_cpu(self) -> Verdict | None:
+        try:
+            return self._try_all(
+                partial(run_emulated, seconds=self._seconds), EmulatedModule.ran_on
+            )
+        except ProcessTimedOut as error:
+            fix = "Look for a loop that never ends, or pass smaller shapes or more seconds."
+            return not_yet(diagnosis.UNFINISHED, f"{error} {fix}")
+        except ProcessDied as error:
+            fix = "Look for wild pointers and huge local arrays."
+            return not_yet(diagnosis.UNFINISHED, f"{error} {fix}")
+
+    def _on_gpu(self, *, apart: bool) -> Verdict | None:
+        was_right_on_cpu = bool(self.places)
+        try:
+            with GpuRuns(self._seconds, apart=apart) as runner:
+                failure = self._try_all(runner, f"GPU ({gpu().name})")
+        except KernelError as error:
+            return not_yet("an index out of bounds", str(error))
+        except (GpuError, ProcessDied):
+            if not apart:
+                raise
+            text = "It faulted on the GPU, in another process. Look for an index out of bounds."
+            return not_yet(diagnosis.UNFINISHED, text)
+        except ProcessTimedOut:
+            text = f"It was still running on the GPU after {self._seconds:g} s."
+            return not_yet(diagnosis.UNFINISHED, f"{text} Look for a loop that never ends.")
+        if failure is not None and was_right_on_cpu:
+            why = "Look for fast intrinsics such as __sinf, and for code under __CUDA_ARCH__."
+            message = f"{failure.message}\nIt is right on the CPU. {why}"
+            return not_yet("wrong on the GPU alone", message, failure.arrays)
+        return failure
+
+    def _try_all(self, runner: Runner, place: str) -> Verdict | None:
+        """Extreme values come second: they only add noise while ordinary ones fail."""
+        self.cases = 0
+        summaries: list[Summary] = []
+        first_failure = None
+        for ordinary in (True, False):
+            for case in cases_of(self._plugin, self._examples, ordinary=ordinary):
+                if (verdict := wrong_rule(case)) is not None:
+                    return verdict
+                trial = try_case(case, self.tactic, runner)
+                if trial is None:
+                    continue
+                self._remember(trial)
+                summaries.append(Summary.of(trial))
+                if first_failure is None and not trial.is_right:
+                    first_failure = trial
+                if trial.problems & ENDS_THE_PROCESS:
+                    break
+            if first_failure:
+                self.notes = _printed_by(first_failure)
+                return diagnosis.diagnose(first_failure, summaries)
+        self.places.append(place)
+        return None
+
+    def _remember(self, trial: Trial) -> None:
+        case = trial.case
+        self.cases += 1
+        if case.first.dtype.name not in self.dtypes:
+            self.dtypes.append(case.first.dtype.name)
+        for launch in trial.runs[0].launches:
+            self._launches[case.first.dtype][launch.kernel, launch.template] = launch
+        if not trial.is_right:
+            return
+        if self.arrays is None:
+            self.arrays = case.answer.outputs[0], trial.output(0)
+            self.notes += _printed_by(trial)
+        for problem in sorted(trial.problems - self._problems):
+            is_junk = problem in (Problem.JUNK_READ, Problem.JUNK_LANE)
+            self.notes.append(f"{NO_EFFECT * is_junk} {trial.finding(problem)}".strip())
+        self._problems |= trial.problems
+        if not case.values.is_ordinary and reference_overflows(case):
+            self.notes.append(f"Not compared: {case.values.name} values overflow the reference.")
+
+
+def _printed_by(trial: Trial) -> list[str]:
+    observation = trial.runs[0].observation
+    lines = observation.printed.splitlines() if observation else []
+    if len(lines) > MOST_LINES_PRINTED:
+        lines[MOST_LINES_PRINTED:] = [f"... and {len(lines) - MOST_LINES_PRINTED} more lines"]
+    return ["\n".join([f"With {trial.case}, it printed:", *lines])] if lines else []

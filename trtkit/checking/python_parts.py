@@ -1,0 +1,55 @@
+"""Mistakes in a plugin's fields and shape rule. None means that all is well."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from trtkit.checking.cases import Case
+from trtkit.checking.verdict import Verdict, not_yet
+from trtkit.plugin import Plugin
+
+SWAPPED = "height and width swapped"
+
+
+def wrong_fields(plugin: Plugin) -> Verdict | None:
+    """Would a saved plugin come back with other fields?"""
+    stored = plugin.stored_fields()
+    for name, field in plugin.fields.items():
+        if name not in stored:
+            fix = "A loaded engine would not have your value. Return it from fields_to_serialize."
+            return not_yet("a field not serialized", f"{plugin} does not store `{name}`. {fix}")
+        if stored[name].tobytes() != field.encode(getattr(plugin, name)).tobytes():
+            text = f"{plugin} stores `{name}` as {stored[name]}."
+            return not_yet("a field serialized wrongly", text)
+    return None
+
+
+def wrong_rule(case: Case) -> Verdict | None:
+    """Does the shape rule disagree with the reference?"""
+    plugin, outputs = case.plugin, case.answer.outputs
+    shapes = plugin.infer_shapes([None if x is None else x.shape for x in case.inputs])
+    if len(shapes) != len(outputs):
+        text = f"The reference gives {len(outputs)}. Set num_outputs."
+        return not_yet("a wrong number of outputs", text)
+    lengths = {outputs[position].shape[:1] for position in plugin.__bounded__}
+    if len(lengths) > 1:
+        text = f"With {case}, the reference's bounded outputs differ in length. They share a count."
+        return not_yet("a wrong reference", text)
+    for position, (shape, expected) in enumerate(zip(shapes, outputs, strict=True)):
+        if position in plugin.__bounded__ and shape[1:] == expected.shape[1:] and expected.ndim:
+            if shape < expected.shape:
+                text = f"For {case} the rule allows {shape}, but the answer is {expected.shape}."
+                return not_yet("a bound that is too small", text)
+        elif shape != expected.shape:
+            return wrong_shape(expected.shape, shape, str(case))
+    return None
+
+
+def wrong_shape(expected: Sequence[int], actual: Sequence[object], given: str) -> Verdict:
+    """The verdict for a rule that turned `given` into `actual`."""
+    if not all(isinstance(size, int | np.integer) for size in actual):
+        text = f"For {given} the rule gives {actual}. Divide with //."
+        return not_yet("sizes that are not whole numbers", text)
+    is_swapped = tuple(actual) == (*expected[:-2], *reversed(expected[-2:]))
+    text = f"For {given} the rule gives {actual}, not {expected}."
+    return not_yet(SWAPPED if is_swapped else "a wrong shape rule", text)

@@ -1,0 +1,148 @@
+"""One case, run by one tactic, and held against the reference."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from trtkit.checking.cases import Case
+from trtkit.checking.comparing import wrong_elements
+from trtkit.kernel import Launch
+from trtkit.kernel.emulator.building import Build
+from trtkit.kernel.emulator.findings import Finding
+from trtkit.kernel.emulator.module import emulate
+from trtkit.kernel.emulator.native import Problem
+from trtkit.kernel.emulator.sandboxed import Watch
+from trtkit.kernel.emulator.watching import Observation, observe
+from trtkit.plugin import binding
+from trtkit.plugin.on_cpu import Work
+
+# Bytes to fill unwritten memory with. As floats they are huge, far negative, NaN and tiny.
+JUNK = (0x7B, 0xFB, 0xFF, 0x01)
+READS_JUNK = {Problem.JUNK_READ, Problem.JUNK_LANE}
+
+
+@dataclass(frozen=True)
+class Run:
+    """What one run left in the tensors that the plugin writes."""
+
+    junk: int
+    written: list[np.ndarray]
+    launches: Sequence[Launch]
+    observation: Observation | None = None  # a GPU cannot be watched
+
+    @property
+    def problems(self) -> frozenset[Problem]:
+        """What watching it found."""
+        return self.observation.problems if self.observation else frozenset()
+
+    @property
+    def stopped(self) -> bool:
+        """Whether a kernel was stopped before its end."""
+        return any(problem < Problem.RACE for problem in self.problems)
+
+    def looks_unwritten(self, position: int) -> np.ndarray:
+        """A mask of the elements that hold the junk which they started with."""
+        array = self.written[position]
+        pattern = np.dtype(f"u{array.itemsize}")
+        return np.asarray(array.view(pattern) == int.from_bytes([self.junk] * array.itemsize))
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A case with its runs, which differ in their junk."""
+
+    case: Case
+    runs: list[Run] = field(repr=False)
+
+    @property
+    def problems(self) -> frozenset[Problem]:
+        """What watching found in any run."""
+        return frozenset().union(*(run.problems for run in self.runs))
+
+    def finding(self, problem: Problem) -> Finding:
+        """The details of one of its problems."""
+        run = next(run for run in self.runs if problem in run.problems)
+        assert run.observation
+        return next(each for each in run.observation.findings if each.problem is problem)
+
+    @property
+    def counts(self) -> list[int]:
+        """The count that each run stored, if the plugin has bounded outputs."""
+        plugin = self.case.plugin
+        return [int(run.written[plugin.num_outputs]) for run in self.runs if plugin.__bounded__]
+
+    @property
+    def expected_count(self) -> int:
+        """The length of the reference's bounded outputs."""
+        return len(self.case.answer.outputs[self.case.plugin.__bounded__[0]])
+
+    @property
+    def has_wrong_count(self) -> bool:
+        """Whether a run stored another count than the reference's."""
+        return any(count != self.expected_count for count in self.counts)
+
+    def output(self, position: int, run: int = 0) -> np.ndarray:
+        """An output, cut to the reference's length if it is bounded."""
+        return self._cut(position, self.runs[run].written[position])
+
+    def unwritten(self, position: int) -> np.ndarray:
+        """A mask of that output's elements which no run wrote."""
+        masks = [self._cut(position, run.looks_unwritten(position)) for run in self.runs]
+        return np.logical_and.reduce(masks)
+
+    @property
+    def depends_on_junk(self) -> bool:
+        """Whether the runs' results differ."""
+        outputs = range(self.case.plugin.num_outputs)
+        results = {
+            b"".join(self.output(position, run).tobytes() for position in outputs)
+            for run in range(len(self.runs))
+        }
+        return len(results) > 1 or len(set(self.counts)) > 1
+
+    @cached_property
+    def first_wrong(self) -> tuple[int, int] | None:
+        """The position and the run of the first output with a wrong element."""
+        for run in range(len(self.runs)):
+            for position in range(self.case.plugin.num_outputs):
+                if wrong_elements(self.case, position, self.output(position, run)).any():
+                    return position, run
+        return None
+
+    @cached_property
+    def is_right(self) -> bool:
+        """Whether every run finished with no race, and gave the reference's answer."""
+        if self.runs[-1].stopped or Problem.RACE in self.problems or self.has_wrong_count:
+            return False
+        if any(self.unwritten(n).any() for n in range(self.case.plugin.num_outputs)):
+            return False
+        return self.first_wrong is None
+
+    def _cut(self, position: int, array: np.ndarray) -> np.ndarray:
+        return array[: self.expected_count] if position in self.case.plugin.__bounded__ else array
+
+
+Runner = Callable[[Work, int], Run]  # from the work and a byte of junk
+
+
+def try_case(case: Case, tactic: binding.Tactic, runner: Runner) -> Trial | None:
+    """Run a case, and again with other junk if that could matter. None if the tactic declines."""
+    work = Work.of(case.plugin, case.inputs, tactic)
+    runs = [runner(work, JUNK[0])]
+    if not runs[0].launches and tactic.name != "plain":
+        return None
+    may_be_unwritten = any(runs[0].looks_unwritten(n).any() for n in range(case.plugin.num_outputs))
+    if may_be_unwritten or runs[0].problems & READS_JUNK or not runs[0].observation:
+        for junk in JUNK[1:]:
+            if not runs[-1].stopped:
+                runs.append(runner(work, junk))
+    return Trial(case, runs)
+
+
+def run_emulated(work: Work, junk: int, seconds: float) -> Run:
+    """Run on the CPU, watched, in another process."""
+    module = emulate(work.tactic.source, work.dtype, Build.WATCHED)
+    observation = observe(module, work.buffers, work.bind, Watch(junk, seconds))
+    return Run(junk, observation.arrays, observation.launches, observation)

@@ -1,0 +1,52 @@
+"""Finding the two compilers: nvcc, and the host's C++ compiler that the emulator uses."""
+
+import os
+import platform
+import shutil
+from functools import cache
+from pathlib import Path
+
+from trtkit.errors import BackendError
+from trtkit.process import run_program
+
+INSTALL_COMPILER = "sudo apt install g++ (Debian, Ubuntu, WSL) or xcode-select --install (macOS)"
+TOOLKIT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CONDA_PREFIX")
+TOOLKIT_FOLDERS = ("/usr/local/cuda", "/opt/cuda")
+
+
+def find_nvcc() -> str:
+    """The path of nvcc. Raises BackendError, saying where it looked, if there is none."""
+    roots = [*filter(None, map(os.environ.get, TOOLKIT_VARIABLES)), *TOOLKIT_FOLDERS]
+    folders = [str(Path(root, "bin")) for root in roots]
+    found = shutil.which("nvcc") or shutil.which("nvcc", path=os.pathsep.join(folders))
+    if found is None:
+        raise BackendError(
+            f"nvcc was not found on PATH, under {', '.join(TOOLKIT_VARIABLES)}, or in "
+            f"{', '.join(folders)}. Install the CUDA toolkit, or set CUDA_HOME to where it is."
+        )
+    return found
+
+
+def find_compiler() -> str | None:
+    """The path of $CXX if that is set, else of the usual names. Windows needs WSL."""
+    if os.name != "posix":
+        return None
+    chosen = [word for word in os.environ.get("CXX", "").split() if not word.startswith("-")]
+    names = chosen[-1:] or ["c++", "g++", "clang++"]  # the last word, as in "ccache g++"
+    for name in names:
+        if found := shutil.which(name):
+            return None if _is_placeholder(found) else found
+    return None
+
+
+def version_of(compiler: str) -> tuple[str, float, str]:
+    """What a cache's key needs to tell this compiler from another, or from an update of it."""
+    return compiler, os.stat(compiler).st_mtime, platform.machine()
+
+
+@cache
+def _is_placeholder(compiler: str) -> bool:
+    """Without the command-line tools, macOS has stand-ins that open an installer."""
+    if platform.system() != "Darwin" or not compiler.startswith("/usr/bin/"):
+        return False
+    return run_program(["xcode-select", "-p"]).returncode != 0

@@ -1,0 +1,41 @@
+// The patterns that narrow_floats.h repeats.
+#pragma once
+#include "cuda_runtime.h"
+
+namespace trtkit {
+
+// A float that keeps, in its last bit, whether anything was cut off. Rounding that to a narrow
+// type gives the same as rounding the double itself.
+inline float round_to_odd(double value) {
+    float nearest = value;
+    if (nearest == value || value != value) return nearest;
+    unsigned toward_zero = __float_as_uint(nearest) - (fabs(double(nearest)) > fabs(value));
+    return __uint_as_float(toward_zero | 1);
+}
+
+}  // namespace trtkit
+
+#define TRTKIT_NARROW_OPERATOR(op, name)                                             \
+    inline NARROW operator op(NARROW a, NARROW b) { return float(a) op float(b); }   \
+    inline PAIR operator op(PAIR a, PAIR b) { return {a.x op b.x, a.y op b.y}; }     \
+    TRTKIT_INLINE NARROW& operator op##=(NARROW& a, NARROW b) { return a = a op b; } \
+    TRTKIT_INLINE PAIR& operator op##=(PAIR& a, PAIR b) { return a = a op b; }       \
+    inline NARROW name(NARROW a, NARROW b) { return a op b; }                        \
+    inline PAIR name##2(PAIR a, PAIR b) { return a op b; }                           \
+    TRTKIT_REFUSE(operator op, NARROW, float) TRTKIT_REFUSE(operator op, NARROW, int)
+
+#define TRTKIT_NARROW_COMPARISON(op, name)                                          \
+    inline bool operator op(NARROW a, NARROW b) { return float(a) op float(b); }    \
+    inline bool __h##name(NARROW a, NARROW b) { return a op b; }                    \
+    inline PAIR __h##name##2(PAIR a, PAIR b) { return {a.x op b.x, a.y op b.y}; }   \
+    TRTKIT_REFUSE(operator op, NARROW, float) TRTKIT_REFUSE(operator op, NARROW, int)
+
+#define TRTKIT_NARROW_BINARY(name, pair_name, result)         \
+    inline NARROW name(NARROW a, NARROW b) { return result; } \
+    inline PAIR pair_name(PAIR a, PAIR b) { return {name(a.x, b.x), name(a.y, b.y)}; }
+
+#define TRTKIT_NARROW_UNARY(name, pair_name, result) \
+    inline NARROW name(NARROW a) { return result; }  \
+    inline PAIR pair_name(PAIR a) { return {name(a.x), name(a.y)}; }
+
+#define TRTKIT_NARROW_MATH(name, function) TRTKIT_NARROW_UNARY(h##name, h2##name, function(a))

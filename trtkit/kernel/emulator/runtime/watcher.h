@@ -1,0 +1,157 @@
+// Sees every load and store of a kernel that was compiled to be watched. It finds the area that
+// each one falls in, checks the bounds, adds it to the record, and shows it to the race finder.
+#pragma once
+#include <deque>
+
+#include "fiber.h"
+#include "races.h"
+
+namespace trtkit {
+
+// The tensors of the launches at hand, with a wide gap on either side of each.
+struct Tensors {
+    const Area* areas;
+    uint64_t count;
+    uint64_t gap;
+
+    // The number of the tensor that `address` is in or beside, or -1.
+    int near(uintptr_t address) const {
+        for (uint64_t i = 0; i < count; i++)
+            if (address - (areas[i].address - gap / 2) < areas[i].bytes + gap) return i;
+        return -1;
+    }
+};
+
+inline bool is_inside(const Area& area, uintptr_t address, size_t width) {
+    return address >= area.address && address + width <= area.address + area.bytes;
+}
+
+// Each shared array has a wide slot to itself, so a stray index cannot land in another array.
+// Slot 0 is the dynamic shared memory.
+class SharedSlots {
+    static constexpr size_t SLOT = 512 << 10, SLOTS = 1024, MARGIN = 128 << 10;
+    FencedMemory memory;
+    uintptr_t start = 0;
+
+public:
+    std::deque<Watched> arrays;
+
+    // Returns null if there is no room.
+    void* add(const char* name, size_t bytes, size_t element_bytes, Space space) {
+        start = (uintptr_t)memory.reserve(SLOT * SLOTS);
+        if (!start || arrays.size() == SLOTS) return nullptr;
+        uintptr_t address = start + arrays.size() * SLOT + MARGIN;
+        Area area = {address, bytes, space, (uint32_t)element_bytes, true, true};
+        strncpy(area.name, name, sizeof area.name - 1);
+        arrays.push_back({area});
+        return (void*)address;
+    }
+
+    Watched* near(uintptr_t address) {
+        size_t slot = (address - start) / SLOT;
+        return slot < arrays.size() ? &arrays[slot] : nullptr;
+    }
+};
+
+class Watcher {
+public:
+    Order order;
+    RaceFinder races;
+    const unsigned char junk;  // the byte that fills whatever has not been written
+    std::vector<Access> record;
+    std::vector<Area> recorded_areas;
+
+    Watcher(Reporter& reporter, Tensors tensors, SharedSlots& shared, int junk, bool recording)
+        : races(reporter, order), junk(junk), reporter(reporter), tensors(tensors), shared(shared),
+          recording(recording) {
+        for (uint64_t i = 0; i < tensors.count; i++) watched_tensors.push_back({tensors.areas[i]});
+        for (Watched& array : shared.arrays) array = {array.area};
+    }
+
+    void begin_launch() {
+        order.begin_launch();
+        shared.arrays[0].area.bytes = reporter.share->shared_bytes;
+        shared.arrays[0].record_number = 0;
+        static_bytes = 0;
+    }
+
+    // Returns false if the access must not go ahead.
+    bool access(unsigned thread, uintptr_t address, size_t width, Action action, const void* site) {
+        Watched* watched = find(address, action);
+        if (!watched) return true;  // the thread's own variables
+        const Area& area = watched->area;
+        bool inside = is_inside(area, address, width);
+        if (!inside || (action != Read && !area.writable)) {
+            Actor actor = reporter.actor(thread, site, action);
+            uintptr_t end = area.address + area.bytes;
+            bool straddles = address < end && address + width > end;
+            Problem problem = inside ? WroteInput : OutOfBounds;
+            reporter.note(problem, actor, area, straddles ? end : address, width);
+            return false;
+        }
+        bool is_shared = area.number == StaticShared || area.number == DynamicShared;
+        if (is_shared && watched->last_block != order.block && !hand_to_block(*watched)) {
+            reporter.note(TooMuchShared, reporter.actor(thread, site)).detail = static_bytes;
+            return false;
+        }
+        if (recording) add_to_record(*watched, thread, address, width, action, site);
+        if (action == Atomic) order.atomic(thread, address);
+        if (area.writable) races.access(*watched, address, width, action, order.stamp(thread, site));
+        return true;
+    }
+
+private:
+    static constexpr uintptr_t PAGE = 4096, STACK = 1 << 20;
+    Reporter& reporter;
+    Tensors tensors;
+    SharedSlots& shared;
+    bool recording;
+    std::vector<Watched> watched_tensors;
+    std::map<uintptr_t, Watched> variables;  // the pages that hold __device__ variables
+    size_t static_bytes = 0;
+
+    Watched* find(uintptr_t address, Action action) {
+        if (Watched* array = shared.near(address)) return array;
+        int tensor = tensors.near(address);
+        if (tensor >= 0) return &watched_tensors[tensor];
+        if (action == Read && variables.empty()) return nullptr;
+        return find_variable(address, action);
+    }
+
+    // A __device__ variable lives in the kernel's library. It is watched from its first change.
+    Watched* find_variable(uintptr_t address, Action action) {
+        uintptr_t page = address / PAGE * PAGE;
+        auto found = variables.find(page);
+        if (found != variables.end()) return &found->second;
+        bool on_stack = address - (uintptr_t)__builtin_frame_address(0) < STACK;
+        if (action == Read || on_stack || library_of((void*)address) != reporter.library)
+            return nullptr;
+        Area area = {page, 2 * PAGE, DeviceVariable, 1, true, false};  // an access may overhang
+        return &variables.emplace(page, Watched{area}).first->second;
+    }
+
+    // Returns false if the kernel's static arrays add up to more than CUDA allows.
+    bool hand_to_block(Watched& array) {
+        memset((void*)array.area.address, junk, array.area.bytes);
+        array.history.forget();
+        array.last_block = order.block;
+        if (array.area.number == StaticShared && array.last_launch != order.first_block)
+            static_bytes += array.area.bytes;
+        array.last_launch = order.first_block;
+        return static_bytes <= 48 << 10;
+    }
+
+    void add_to_record(Watched& watched, unsigned thread, uintptr_t address, size_t width,
+                       Action action, const void* site) {
+        if (!watched.record_number) {
+            recorded_areas.push_back(watched.area);
+            watched.record_number = recorded_areas.size();
+        }
+        int64_t offset = address - watched.area.address;
+        record.push_back({offset, reporter.share->launch, (uint32_t)reporter.block, thread,
+                          order.phase, reporter.site(site), watched.record_number - 1,
+                          (uint32_t)width, action});
+    }
+};
+
+}  // namespace trtkit

@@ -1,0 +1,139 @@
+"""The program that nvcc is given for a source, and asking nvcc whether it is valid CUDA."""
+
+import re
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from trtkit.errors import BackendError, CompileError
+from trtkit.kernel.caching import CacheEntry
+from trtkit.kernel.compilers import find_nvcc, version_of
+from trtkit.kernel.diagnostics import compile_error, refuse_typography
+from trtkit.kernel.launch import Launch
+from trtkit.kernel.outline import Instance, Outline, outline_of
+from trtkit.kernel.parameters import SIGNATURE_HEADER, signature
+from trtkit.kernel.preprocessing import as_written, expand
+from trtkit.kernel.source import MAIN_FILE, Source
+from trtkit.process import run_program
+
+# 177 and 550 are about unused variables, which an unfinished exercise is full of.
+FLAGS = ["-std=c++17", "-lineinfo", "-Xcudafe", "--diag_suppress=177,--diag_suppress=550"]
+ARCHITECTURES = ("sm_90", "sm_80")  # with no GPU to ask, the newest of these that nvcc knows
+TRIVIAL = "__global__ void nothing() {}"
+
+
+def outline_for_nvcc(source: Source, architecture: int) -> Outline:
+    """The source's kernels, with that value of __CUDA_ARCH__."""
+    try:
+        return outline_of(expand(source, architecture))
+    except CompileError:  # an #if may need the real headers, so nvcc has the last word
+        refuse_typography(source)
+        return outline_of(as_written(source))
+
+
+def nvcc_accepts(source: Source, dtype: np.dtype, launches: Sequence[Launch] = ()) -> bool:
+    """`ask_nvcc` about a source's kernels for `dtype`, and with these launches' templates."""
+    outline = outline_for_nvcc(source, 900)
+    if not outline.kernels:
+        return False
+    instances = outline.first_instances(dtype)
+    instances += [outline.instance(launch, dtype) for launch in launches]
+    return ask_nvcc(outline, sorted(set(instances), key=lambda instance: instance.cpp))
+
+
+def programs(outline: Outline, instances: Sequence[Instance]) -> list[str]:
+    """The source as written and, to try if that fails, without its host code.
+
+    Each is followed by the instances' signatures, and by their addresses, which make nvcc
+    compile a template.
+    """
+    expanded = outline.expanded
+    bodies = [f'#line 1 "{MAIN_FILE}"\n{expanded.source.text}']
+    if outline.host_functions:
+        includes = [
+            f"#if __has_include(<{name}>)\n#include <{name}>\n#endif\n"
+            for name in expanded.libraries
+        ]
+        kernels = expanded.with_origins(outline.text_without(outline.unneeded))
+        bodies.append("".join(includes) + kernels)
+
+    first = ["#include <stdint.h>", "#include <cuda_fp16.h>"]
+    if "bfloat16" in expanded.text or any("bfloat16" in each.cpp for each in instances):
+        first.append("#include <cuda_bf16.h>")
+    last = ['#line 1 "trtkit_exports"', SIGNATURE_HEADER]
+    for number, instance in enumerate(instances):
+        last += [
+            'extern "C" {',
+            f"__device__ trtkit::Signature trtkit_signature_{number} = "
+            f"{signature(number, instance)};",
+            f"__device__ void* trtkit_entry_{number} = (void*){instance.cpp};",
+            "}",
+        ]
+    return ["\n".join([*first, body, *last, ""]) for body in bodies]
+
+
+def symbols(ptx: str) -> list[str]:
+    """The instances' names in the binary, which C++ has mangled, from the PTX of a program."""
+    found = dict(re.findall(r"trtkit_entry_(\d+) = ([\w$]+);", ptx))
+    return [found[str(number)] for number in range(len(found))]
+
+
+def include_folder(outline: Outline) -> Path:
+    """Where nvcc looks for the user's own headers."""
+    return Path(outline.expanded.source.folder or ".").absolute()
+
+
+def ask_nvcc(outline: Outline, instances: Sequence[Instance]) -> bool:
+    """Raise CompileError if nvcc refuses these kernels. This needs no GPU.
+
+    Returns True if it accepts them, and False if there is no working nvcc to ask.
+    """
+    try:
+        nvcc = find_nvcc()
+    except BackendError:
+        return False
+    expanded = outline.expanded
+    texts = programs(outline, instances)
+    headers = [expanded.files[path] for path in expanded.headers]
+    accepted = CacheEntry.of("nvcc", texts, headers, FLAGS, version_of(nvcc))
+    if accepted.is_whole():
+        return True
+
+    architecture = _working_architecture(version_of(nvcc))
+    if architecture is None:
+        return False
+    failures = []
+    for text in reversed(texts):
+        done = _compile(nvcc, text, architecture, include_folder(outline))
+        if done.returncode == 0:
+            accepted.store({"accepted": b""})
+            return True
+        failures.append(done)
+    first = failures[0]
+    raise compile_error(expanded.source, expanded.headers, first.args, first.stdout + first.stderr)
+
+
+@cache
+def _working_architecture(version: tuple[str, float, str]) -> str | None:
+    """None for an nvcc that refuses everything, as when it dislikes the host's compiler."""
+    for architecture in ARCHITECTURES:
+        entry = CacheEntry.of("nvcc", version, architecture, FLAGS)
+        if entry.is_whole():
+            return architecture
+        if _compile(version[0], TRIVIAL, architecture, entry.folder).returncode == 0:
+            entry.store({"works": b""})
+            return architecture
+    return None
+
+
+def _compile(
+    nvcc: str, text: str, architecture: str, folder: Path
+) -> subprocess.CompletedProcess[str]:
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "kernel.cu").write_text(text, encoding="utf-8")
+        command = [nvcc, "--cubin", f"-arch={architecture}", *FLAGS, f"-I{folder}", "kernel.cu"]
+        return run_program(command, cwd=scratch)

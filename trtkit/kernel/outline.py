@@ -1,0 +1,167 @@
+"""What a source holds: its kernels, the code that they need, and host code that they do not."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from trtkit.errors import InputError
+from trtkit.kernel.declarations import Declaration, declarations_in
+from trtkit.kernel.dtypes import data_type
+from trtkit.kernel.launch import Launch
+from trtkit.kernel.preprocessing import Expanded
+from trtkit.kernel.source import blank
+
+KNOWN_NAMESPACES = {"std", "cooperative_groups", "cub"}
+
+
+@dataclass(frozen=True)
+class Instance:
+    """A kernel with its template arguments, if it takes any."""
+
+    kernel: "Kernel"
+    cpp: str  # such as ::shapes::scale<float, 4>
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A `__global__` function."""
+
+    name: str
+    declaration: Declaration
+    is_overloaded: bool
+
+    @property
+    def takes_the_data_type(self) -> bool:
+        """Whether it is a template that needs one argument, a type."""
+        first, *others = self.declaration.template or [""]
+        is_type = re.match(r"(?:typename|class)\b(?!\s*\.)", first)
+        return bool(is_type) and all("=" in other for other in others)
+
+    def instance(self, dtype: np.dtype, template: tuple[str, ...] = ()) -> Instance:
+        """With these template arguments, or else `dtype`. Raises InputError if neither fits."""
+        name = f"::{self.declaration.namespace}{self.name}"
+        parameters = self.declaration.template
+        if self.is_overloaded:
+            raise InputError(f"Several kernels are called {self.name}. Give each its own name.")
+        if parameters is None:
+            if template:
+                raise InputError(f"{self.name} is not a template. Leave template= out.")
+            return Instance(self, name)
+        if not template and self.takes_the_data_type:
+            template = (data_type(dtype).cuda,)
+        needed = sum("=" not in each and "..." not in each for each in parameters)
+        is_variadic = "..." in parameters[-1]
+        if len(template) < needed or (len(template) > len(parameters) and not is_variadic):
+            raise InputError(
+                f"{self.name} is a template<{', '.join(parameters)}>. Give the launch those "
+                "arguments in order, as in template=(np.float32, 128)."
+            )
+        return Instance(self, f"{name}<{', '.join(template)}>")
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """A source, taken apart."""
+
+    expanded: Expanded
+    kernels: dict[str, Kernel]
+    needed: list[Declaration]  # device code, and whatever it mentions
+    unneeded: list[Declaration]
+
+    @property
+    def host_functions(self) -> list[str]:
+        """The names of the functions that only a CPU program would call."""
+        plain = [each for each in self.unneeded if "constexpr" not in each.words and each.has_body]
+        return list(dict.fromkeys(each.function for each in plain if each.function))
+
+    def first_instances(self, dtype: np.dtype) -> list[Instance]:
+        """What is compiled at once. Other templates wait until a launch gives their arguments."""
+        chosen = [kernel for kernel in self.kernels.values() if self._is_complete(kernel)]
+        return [kernel.instance(dtype) for kernel in chosen]
+
+    def instance(self, launch: Launch, dtype: np.dtype) -> Instance:
+        """The kernel that `launch` names. Raises InputError if there is no such kernel."""
+        if launch.kernel not in self.kernels:
+            raise InputError(
+                f"{self.expanded.source.name} has no kernel called {launch.kernel!r}. "
+                f"Launch one of: {', '.join(self.kernels)}."
+            )
+        return self.kernels[launch.kernel].instance(dtype, launch.template)
+
+    def text_without(self, declarations: Iterable[Declaration]) -> str:
+        """The expanded text, with these declarations blanked out."""
+        text = self.expanded.text
+        for each in declarations:
+            text = text[: each.start] + blank(each.code) + text[each.end :]
+        return text
+
+    def _is_complete(self, kernel: Kernel) -> bool:
+        template = kernel.declaration.template
+        if kernel.is_overloaded or template is None:
+            return not kernel.is_overloaded
+        if self.host_functions or not kernel.takes_the_data_type:
+            return False
+        name = template[0].partition("=")[0].split()[-1]
+        return any(re.search(rf"\b{name}\b.*\*", each) for each in kernel.declaration.parameters)
+
+
+@cache
+def outline_of(expanded: Expanded) -> Outline:
+    """Find the kernels in preprocessed text, and sort the rest by whether they need it."""
+    declarations = declarations_in(expanded.text)
+    definitions = [each for each in declarations if _defines_a_kernel(each)]
+    counts = Counter(each.function for each in definitions)
+    kernels = {
+        each.function: Kernel(each.function, each, counts[each.function] > 1)
+        for each in definitions
+        if each.function
+    }
+    roots = [each for each in declarations if each.on_device or _is_known_using(each, declarations)]
+    device_names = {name for each in roots for name in each.names}
+    candidates = [each for each in declarations if not _is_for_the_host(each, device_names)]
+    needed = reached_from(roots, candidates)
+    unneeded = [each for each in declarations if each not in needed]
+    return Outline(expanded, kernels, [each for each in declarations if each in needed], unneeded)
+
+
+def reached_from(
+    roots: Collection[Declaration], candidates: Collection[Declaration]
+) -> set[Declaration]:
+    """The roots, the candidates that they mention, those that these mention, and so on."""
+    reached = set(roots)
+    pending = list(roots)
+    while pending:
+        user = pending.pop()
+        found = [each for each in candidates if each not in reached and _mentions(user, each)]
+        reached.update(found)
+        pending += found
+    return reached
+
+
+def _mentions(user: Declaration, used: Declaration) -> bool:
+    if used.names.isdisjoint(user.words):
+        return False
+    return not used.function or bool(re.search(rf"\b{used.function}\s*[(<]", user.code))
+
+
+def _defines_a_kernel(declaration: Declaration) -> bool:
+    is_specialization = declaration.template == []
+    return "__global__" in declaration.head and declaration.has_body and not is_specialization
+
+
+def _is_for_the_host(declaration: Declaration, device_names: set[str]) -> bool:
+    """A function that launches kernels, or the host's namesake of a device function."""
+    if not declaration.function or "constexpr" in declaration.words:
+        return False
+    return "<<<" in declaration.code or declaration.function in device_names
+
+
+def _is_known_using(declaration: Declaration, declarations: list[Declaration]) -> bool:
+    """A `using namespace` is never mentioned. It stays if the namespace is sure to exist."""
+    found = re.fullmatch(r"\s*using\s+namespace\s+(?:\w*::)*(\w+)\s*;", declaration.code)
+    own = {name for each in declarations for name in each.namespace.split("::")}
+    return bool(found and found[1] in KNOWN_NAMESPACES | own)
