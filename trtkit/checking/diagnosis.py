@@ -10,7 +10,7 @@ import numpy as np
 from trtkit import kernel
 from trtkit.checking.comparing import close, wrong_elements
 from trtkit.checking.python_parts import SWAPPED
-from trtkit.checking.trials import Trial
+from trtkit.checking.trials import READS_JUNK, Trial
 from trtkit.checking.values import NARROW_FLOATS, Shape
 from trtkit.checking.verdict import Pair, Verdict, not_yet
 from trtkit.errors import CompileError
@@ -66,7 +66,9 @@ def diagnose(trial: Trial, summaries: Sequence[Summary]) -> Verdict:
     is_swapped = _only_oblongs_fail(trial.case.first.shape, summaries)
     if trial.runs[-1].stopped:
         return _stopped(trial, is_swapped)
-    causes = (_unwritten(trial), _race(trial), _junk(trial), _wrong_count(trial))
+    causes = [_unwritten(trial), _race(trial), _junk(trial), _wrong_count(trial)]
+    if trial.problems & READS_JUNK:  # an output that junk was copied to only looks unwritten
+        causes.append(causes.pop(0))
     found = [each for each in causes if each is not None]
     verdict = found[0] if found else _wrong_values(trial, summaries)
     if is_swapped and not _is_about_cooperation(trial):

@@ -70,7 +70,7 @@ def programs(outline: Outline, instances: Sequence[Instance]) -> list[str]:
             'extern "C" {',
             f"__device__ trtkit::Signature trtkit_signature_{number} = "
             f"{signature(number, instance)};",
-            f"__device__ void* trtkit_entry_{number} = (void*){instance.cpp};",
+            f"__device__ void* trtkit_entry_{number} = (void*){instance.address};",
             "}",
         ]
     return ["\n".join([*first, body, *last, ""]) for body in bodies]

@@ -25,6 +25,13 @@ class Instance:
     kernel: "Kernel"
     cpp: str  # such as ::shapes::scale<float, 4>
 
+    @property
+    def address(self) -> str:
+        """C++ for a pointer to it, even if a library function such as `norm` has the same name."""
+        if self.kernel.declaration.template is not None:
+            return f"&{self.cpp}"
+        return f"static_cast<decltype(trtkit::void_function(&{self.cpp}))>(&{self.cpp})"
+
 
 @dataclass(frozen=True)
 class Kernel:

@@ -70,7 +70,7 @@ class Parameter:
 
 def signature(number: int, instance: Instance) -> str:
     """C++ for the value that describes `instance`. `read_parameters` finds it by its number."""
-    return f"trtkit::Describe<{number}, decltype(&{instance.cpp})>::value"
+    return f"trtkit::Describe<{number}, decltype({instance.address})>::value"
 
 
 def read_parameters(binary: bytes, number: int, instance: Instance) -> list[Parameter]:

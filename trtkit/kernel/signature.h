@@ -30,6 +30,9 @@ struct Signature {
     struct { int access, kind, size, alignment; } parameters[64];
 };
 
+// Of several functions with one name, this picks the one that returns nothing.
+template <class... P> auto void_function(void (*function)(P...)) -> decltype(function);
+
 template <int NUMBER, class Kernel> struct Describe;
 template <int NUMBER, class... P> struct Describe<NUMBER, void (*)(P...)> {
     static constexpr Signature value = {

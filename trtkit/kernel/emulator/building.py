@@ -25,6 +25,7 @@ KERNEL_FLAGS = ["-fwrapv", "-ffp-contract=off", "-fsigned-char", "-fno-strict-al
 KERNEL_FLAGS += ["-fno-math-errno", "-U_FORTIFY_SOURCE", "-gdwarf-4", "-g1"]
 # A failed check calls the runtime, so no sanitizer library is needed.
 KERNEL_FLAGS += ["-fsanitize=bounds,integer-divide-by-zero,return"]
+KERNEL_FLAGS += ["-fno-sanitize-recover=bounds,integer-divide-by-zero,alignment"]
 WARNING_FLAGS = ["-Werror=vla", "-Wreturn-type", "-Wuninitialized", "-Wunused-value", "-Wformat"]
 WARNING_FLAGS += ["-Wempty-body", "-Wno-narrowing", "-Wno-attributes", "-Wno-unknown-pragmas"]
 WATCH_FLAGS = ["-DTRTKIT_WATCHED", "-fsanitize=thread,alignment,float-cast-overflow"]

@@ -41,7 +41,7 @@ def translate(support: Support, instances: Sequence[Instance], *, watched: bool)
             f"TRTKIT_EXPORT const trtkit::Signature trtkit_signature_{number} = "
             f"{signature(number, instance)};",
             f"TRTKIT_EXPORT void trtkit_run_{number}(trtkit::Block* block, void** values) {{",
-            f"    trtkit::enter<&{instance.cpp}>(&{instance.cpp}, block, values);",
+            f"    trtkit::enter<{instance.address}>({instance.address}, block, values);",
             "}",
         ]
     return "\n".join(lines) + "\n"

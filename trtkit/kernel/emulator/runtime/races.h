@@ -23,10 +23,9 @@ public:
     RaceFinder(Reporter& reporter, Order& order) : reporter(reporter), order(order) {}
 
     void access(Watched& watched, uintptr_t address, size_t width, Action action, Stamp now) {
-        if (action != Read) settle_store();
-        if (action == Atomic && address == last_read.address && now.thread == last_read.thread)
-            peeks.insert(last_read.site);
-        if (action == Read) last_read = {address, now.thread, now.site};
+        if (action == Atomic && address == last_read.address) peeks.insert(last_read.site);
+        if (action == Read) last_read = {address, now.site};
+        else settle();
 
         const Area& area = watched.area;
         History& history = watched.history;
@@ -40,8 +39,10 @@ public:
         }
     }
 
-    // A store is announced before it happens, so only later can its value be compared.
-    void settle_store() {
+    // Call it before a thread changes memory, waits or finishes. A store is announced before it
+    // happens, so only now can the value of the last one be compared.
+    void settle() {
+        last_read = {};
         if (!store_width) return;
         bool changed = store_width > sizeof before_store ||
                        memcmp(before_store, (void*)store.address, store_width);
@@ -77,7 +78,7 @@ private:
     Clash store;  // one that is a race if it changes the value
     size_t store_width = 0;
     char before_store[64];
-    struct { uintptr_t address; unsigned thread; const void* site; } last_read = {};
+    struct { uintptr_t address; const void* site; } last_read = {};  // by the running thread
     std::unordered_set<const void*> peeks;  // the reads that an atomic has been seen to follow
     std::map<const void*, Clash> reads_among_atomics;
 

@@ -154,7 +154,7 @@ void trtkit_assert_failed() { stop(FailedAssert, CALLER); }
 void trtkit_atomic(void* address, size_t bytes) { access(address, bytes, Atomic, CALLER); }
 void trtkit_fence() { watcher->order.fence(); }
 void trtkit_reached_end() { watched->reached_end[watched->running] = true; }
-void trtkit_pause() { watcher->races.settle_store(); }
+void trtkit_pause() { watcher->races.settle(); }
 
 // ---- Called by code compiled with -fsanitize=thread, before each load and store.
 
@@ -194,11 +194,11 @@ struct Conversion {
     const TypeDescription *from, *to;
 };
 
-TRTKIT_EXPORT void __ubsan_handle_out_of_bounds(void*, intptr_t index) {
+TRTKIT_EXPORT void __ubsan_handle_out_of_bounds_abort(void*, intptr_t index) {
     stop(ArrayIndex, CALLER, (int32_t)index);
 }
 
-TRTKIT_EXPORT void __ubsan_handle_type_mismatch_v1(void*, uintptr_t address) {
+TRTKIT_EXPORT void __ubsan_handle_type_mismatch_v1_abort(void*, uintptr_t address) {
     Finding& finding = note(Misaligned, CALLER);
     int tensor = tensors.near(address);
     if (tensor >= 0) finding.area = tensors.areas[tensor];
@@ -207,7 +207,7 @@ TRTKIT_EXPORT void __ubsan_handle_type_mismatch_v1(void*, uintptr_t address) {
     here->give_up();
 }
 
-TRTKIT_EXPORT void __ubsan_handle_divrem_overflow(void*, void*, void*) {
+TRTKIT_EXPORT void __ubsan_handle_divrem_overflow_abort(void*, void*, void*) {
     stop(DividedByZero, CALLER);
 }
 
