@@ -8,8 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+from ml_dtypes import bfloat16
 
 from trtkit import Launch, Plugin
+from trtkit.plugin import scratch, tactic
 
 ROOT = Path(__file__).parents[1]
 
@@ -100,3 +102,66 @@ class Everything(Plugin, version="2", namespace="tests"):
 
 
 EVERYTHING = Everything((2, -3), 1.5, b"a\x00\xff\x00", "größe 数", True, (), np.array([0.5, 2.0]))
+
+
+class ScaleAndShift(Plugin):
+    """Two optional inputs."""
+
+    dtypes = (np.float32, bfloat16)
+    source = """
+    #include <cuda_bf16.h>
+    template <typename T> __global__ void affine(const T* x, const T* scale, const T* shift, T* y, int n) {
+        int i = blockIdx.x * blockDim.x + threadIdx.x;
+        if (i < n) y[i] = T((float)x[i] * (scale ? (float)scale[i] : 1.f) + (shift ? (float)shift[i] : 0.f));
+    }"""
+
+    def launch(self, x, scale, shift, y):
+        return Launch("affine", x, scale, shift, y, y.size, threads=y.size)
+
+    def reference(self, x, scale=None, shift=None):
+        return x * (1 if scale is None else scale) + (0 if shift is None else shift)
+
+
+class Positives(Plugin, bounded=[0]):
+    """Where a vector is above 0: scratch, a size that the kernel decides, and a second tactic."""
+
+    source = """
+    __global__ void mark(const float* x, bool* marks, int n) {
+        int i = blockIdx.x * blockDim.x + threadIdx.x;
+        if (i < n) marks[i] = x[i] > 0;
+    }
+    __global__ void collect(const bool* marks, long long* at, int* count, int n) {
+        int found = 0;
+        for (int i = 0; i < n; i++) if (marks[i]) at[found++] = i;
+        *count = found;
+    }
+    __global__ void scan(const float* x, long long* at, int* count, int n) {
+        int found = 0;
+        for (int i = 0; i < n; i++) if (x[i] > 0) at[found++] = i;
+        *count = found;
+    }"""
+
+    def output_shape(self, x):
+        if len(x) != 1:
+            raise ValueError("it needs a vector")
+        return x
+
+    def output_dtype(self, x):
+        return np.int64
+
+    @scratch(np.bool_)
+    def marks(self, x):
+        return x
+
+    def launch(self, x, at, count, marks):
+        return [
+            Launch("mark", x, marks, x.size, threads=x.size),
+            Launch("collect", marks, at, count, x.size, grid=1, block=1),
+        ]
+
+    @tactic()
+    def in_one_pass(self, x, at, count, marks):
+        return Launch("scan", x, at, count, x.size, grid=1, block=1) if x.size <= 100 else None
+
+    def reference(self, x):
+        return np.flatnonzero(x > 0)

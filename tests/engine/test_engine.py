@@ -245,3 +245,44 @@ def test_a_fault_names_the_kernel_and_repeats(gpu_backend, call):
     """)
     first, second = done.stdout.splitlines()
     assert first == second and "kernel wild_write" in first and "restart Python" in first
+
+
+def test_a_kernel_that_the_emulator_cannot_compile_is_not_compared_and_says_so():
+    class Odd(define_add(1)):
+        source = "__global__ void add(const float* x, float* y, long long n) { *y = __not_in_the_emulator(*x); }"
+
+    engine = trtkit.build(add_then_negate(define_add(1)()), [1], "cpu")
+    with pytest.warns(Notice, match="cannot be compared with the CPU backend"):
+        check_first_run(engine, partial(trtkit.build, add_then_negate(Odd()), backend="cpu"))
+    assert engine.first_run_check is None
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize("ending", ["engine.close()", "del engine"])
+def test_a_forked_child_can_let_go_of_an_engine(ending):
+    done = python(f"""
+    import os, signal, trtkit
+    from trtkit import mnist
+    engine, x = trtkit.build(mnist.model(), [64], "cpu"), mnist.test_set()[0][:64]
+    engine(x)
+    if not os.fork():
+        signal.alarm(60)
+        {ending}
+        raise SystemExit
+    print(os.wait()[1], engine(x)[0].argmax())
+    """)
+    assert done.stdout == "0 7\n"
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="counts threads in /proc")
+def test_the_number_of_threads_does_not_grow_with_the_stages():
+    done = python("""
+    import os, trtkit
+    from tests.graph.test_models import X, chain
+    for length in (10, 200):
+        with trtkit.build(chain(length), [2], "cpu") as engine:
+            engine(X)
+            print(len(os.listdir("/proc/self/task")))
+    """)
+    few, many = map(int, done.stdout.split())
+    assert many <= few

@@ -14,6 +14,7 @@ from tests.support import EVERYTHING, ROOT, Everything, noise, python
 from trtkit import make_model, plugin_node
 from trtkit.engine import file
 from trtkit.errors import EngineFileError, InputError, MissingPluginError, Notice, TrtkitError
+from trtkit.files import replacing
 from trtkit.plugin import registry
 from trtkit.plugins import MaxPool
 
@@ -168,3 +169,16 @@ def test_mutated_files_give_the_right_answer_or_an_error(tmp_path, rng):
         except TrtkitError:
             refused += 1
     assert 300 < refused < 600
+
+
+def test_saving_keeps_the_files_mode_and_clears_what_a_killed_save_left(tmp_path):
+    engine, path = trtkit.load(FORMAT_1, "cpu"), tmp_path / "e"
+    path.touch(0o600)
+    script = f"from trtkit.files import replacing\nwith replacing({str(path)!r}): __import__('os')._exit(9)"
+    assert python(script, check=False).returncode == 9 and len(list(tmp_path.iterdir())) == 2
+    engine.save(path)
+    assert list(tmp_path.iterdir()) == [path] and path.stat().st_mode & 0o777 == 0o600
+    with replacing(tmp_path / "other") as unfinished:  # a save that is still going on is left alone
+        engine.save(path)
+        unfinished.write(b"whole")
+    assert (tmp_path / "other").read_bytes() == b"whole"

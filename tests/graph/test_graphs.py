@@ -218,10 +218,10 @@ def test_sizes_that_depend_on_the_data(rtx):
         [make_node("Greater", ["x", "t"], ["a"]), make_node("NonZero", ["a"], ["y"])],
         {"x": X},
         ["y"],
-        {"t": np.float32(5)},
+        {"t": np.float32(128)},
     )
     engine = trtkit.build(model, [3], "cpu")
-    assert engine(X).shape == (4, (X > 5).sum()) and engine.io_tensors()[1].nbytes is None
+    assert engine(2 * X).shape == (4, (X > 64).sum()) and engine.io_tensors()[1].nbytes is None
     with pytest.raises(InputError, match="depends on the data"):
         trtkit.build(model, [3], rtx)
 

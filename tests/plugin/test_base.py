@@ -1,3 +1,5 @@
+import abc
+
 import numpy as np
 import pytest
 
@@ -6,6 +8,7 @@ from tests.support import EVERYTHING, SumAndDifference, define_add, noise
 from trtkit import Launch, Plugin
 from trtkit.errors import BackendError, InputError, Notice, PluginError
 from trtkit.kernel.gpu.device import why_no_gpu
+from trtkit.plugin import registry
 from trtkit.plugins import MaxPool
 
 X = np.arange(16, dtype=np.float32).reshape(1, 1, 4, 4)
@@ -106,3 +109,55 @@ def test_the_trace_is_opt_in_and_names_the_caller():
     assert [event.step for event in events] == ["create", "serialize", "create", "load", "shapes", "launch"]
     assert {event.caller for event in events} == {"your code"}
     assert events[-1].arguments["launch"].kernel == "add"
+
+
+def test_a_default_in_the_reference_is_not_an_input():
+    class Shifted(define_add(1)):
+        def reference(self, x, eps=1e-5, *, scale=1):
+            return x + 1
+
+    class Both(SumAndDifference):
+        def reference(self, a, b=0):
+            return a + b, a - b
+
+    assert (Shifted.num_inputs, Both.num_inputs) == (1, 2) and np.array_equal(Shifted()(X), X + 1)
+
+
+def test_an_abstract_base_is_allowed_but_not_registered():
+    class Elementwise(Plugin, abc.ABC):
+        amount: int = 1
+
+        def launch(self, x, y):
+            return Launch("add", x, y, y.size, threads=y.size)
+
+        @abc.abstractmethod
+        def reference(self, x): ...
+
+    class One(Elementwise):
+        source = define_add(1).source
+
+        def reference(self, x):
+            return x + self.amount
+
+    assert Elementwise.plugin_id not in registry.classes
+    assert np.array_equal(trtkit.deserialize(One().serialize())(X), X + 1)
+
+
+def test_new_parts_take_no_name_from_a_released_plugin(build):
+    names = ["workspace", "scratch", "pattern", "tactic", "tactics", "bounded", "count", "layout"]
+    with_fields = type("Fields", (define_add(1),), {"__annotations__": dict.fromkeys(names, int)})(*range(8))
+    with_methods = type("Methods", (define_add(1),), dict.fromkeys(names, lambda self: 1 / 0))()
+    for plugin in (with_fields, with_methods):
+        model = trtkit.use_plugins(trtkit.plugin_model(plugin, X), [type(plugin)])
+        assert np.array_equal(build(model)(X), X + 1)
+
+
+def test_a_field_left_out_gets_its_classs_default_and_not_nvidias(build):
+    class Forgetful(MaxPool):
+        def fields_to_serialize(self):
+            return {"kernel_shape": self.kernel_shape}
+
+    assert trtkit.deserialize(Forgetful().serialize()).strides == MaxPool.from_stored({}).strides == (2, 2)
+    node = trtkit.plugin_node(MaxPool(), ["x"], ["y"])
+    node.attribute.remove(next(each for each in node.attribute if each.name == "strides"))
+    assert build(trtkit.make_model([node], {"x": X}, ["y"]), [1])(X).shape == (1, 1, 2, 2)

@@ -39,11 +39,20 @@ def test_any_value_survives(pair, gain, raw, text):
         *[("pair", value) for value in [(2**40, 1), (np.int64(2**40), 1), (1.5, 2), (1, 2, 3), 2, "ab"]],
         *[("gain", 1e40), ("gain", "1"), ("flag", 2), ("text", b"a"), ("text", "\ud800"), ("raw", 3)],
         *[("weights", ["a"]), ("weights", [1e40]), ("many", None)],
+        *[("weights", value) for value in ([16777217], [0.5, -16777217], np.array([[16777217]]))],
+        *[("gain", 16777217), ("many", (16777217,))],
     ],
 )
 def test_a_value_that_does_not_fit_names_its_field(name, value):
     with pytest.raises(InputError, match=f"Field {name} "):
         dataclasses.replace(EVERYTHING, **{name: value})
+
+
+def test_whole_numbers_that_float32_holds_are_kept():
+    plugin = dataclasses.replace(EVERYTHING, weights=[16777216, 2**40], gain=10**12)
+    assert (plugin.weights.tolist(), plugin.gain) == ([16777216, 2**40], 10**12)
+    with pytest.raises(InputError, match="Field weights"):
+        type(plugin).from_stored(plugin.stored_fields() | {"weights": np.int32([16777217])})
 
 
 def test_fields_are_frozen():

@@ -1,7 +1,7 @@
 """The `trtkit` command: argument parsing and printing only.
 
-Exit codes: 0 passed, 1 ran and failed, 2 bad usage or input. Each command imports what it needs when it
-runs, so that --help is quick and `doctor` starts even where a library is broken.
+Exit codes: 0 passed, 1 ran and failed, 2 bad usage or input. Each command imports what it needs
+when it runs, so that --help is quick and `doctor` starts even where a library is broken.
 """
 
 import sys
@@ -15,13 +15,16 @@ from trtkit.cli.doctor import doctor
 from trtkit.cli.infer import infer
 from trtkit.cli.inspect import inspect
 from trtkit.cli.lab import lab
+from trtkit.cli.new import new
 from trtkit.cli.output import err
 from trtkit.cli.quicktest import quicktest
+from trtkit.cli.run import run
+from trtkit.cli.survey import survey
 from trtkit.errors import InputError, TrtkitError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(lab)
-for command in (doctor, build, infer, inspect, quicktest, bench):
+for command in (doctor, survey, new, build, run, infer, inspect, quicktest, bench):
     app.command()(command)
 
 
@@ -31,6 +34,7 @@ def trtkit() -> None:
 
 
 def main() -> None:
+    """Run a command, and turn the kit's errors into a message and an exit code."""
     warnings.showwarning = lambda message, *_, **__: err.print(f"Notice: {message}")
     try:
         app(prog_name="trtkit")

@@ -1,4 +1,4 @@
-"""Options that `build` and `infer` share, and their parsing."""
+"""Options that several commands share, and their parsing."""
 
 import importlib
 import sys
@@ -22,6 +22,7 @@ MNIST_PROFILES = [1, 5]
 
 
 def import_plugins(files: list[Path] | None) -> None:
+    """Import each file, so that the plugins in it are defined."""
     for file in files or []:
         path = existing_file(file, "a Python file that defines plugins").absolute()
         sys.path.insert(0, str(path.parent))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from trtkit.errors import PluginError
+from trtkit.errors import InputError, PluginError
 from trtkit.graph.parts import Parts
 from trtkit.graph.replacing import Swap
 from trtkit.plugin import Plugin
@@ -39,7 +39,7 @@ def find_patterns(parts: Parts, cls: type[Plugin]) -> Iterator[Swap]:
 
 
 def _as_swap(cls: type[Plugin], pattern: str, parameters: list[str], match: Any) -> Swap | None:
-    """None where a field would have to come from a tensor that is not constant."""
+    """None where a field would have to take what is not constant, or what it cannot hold."""
     inputs = [match.bindings[name] for name in parameters if name not in cls.fields]
     if len(inputs) > cls.num_inputs:
         raise PluginError(
@@ -53,9 +53,13 @@ def _as_swap(cls: type[Plugin], pattern: str, parameters: list[str], match: Any)
             value = _value_of(bound)
             if value is None:
                 return None
-            stored[name] = as_stored(name, value)
+            stored[name] = value
+    try:
+        plugin = cls.from_stored({name: as_stored(name, value) for name, value in stored.items()})
+    except InputError:
+        return None
     names = ["" if value is None else value.name for value in inputs]
-    return Swap(cls.from_stored(stored), names, [value.name for value in match.outputs])
+    return Swap(plugin, names, [value.name for value in match.outputs])
 
 
 def _value_of(bound: Any) -> np.ndarray | bytes | None:

@@ -16,7 +16,15 @@ import onnx
 from onnx import helper, numpy_helper
 
 from trtkit.errors import InputError
-from trtkit.graph.nodes import class_of, is_standard, nested, node_inputs, plugin_of, reads
+from trtkit.graph.nodes import (
+    class_of,
+    is_standard,
+    nested,
+    node_inputs,
+    plain_value,
+    plugin_of,
+    reads,
+)
 from trtkit.graph.parts import Parts, dtype_of, value_info
 from trtkit.plugin import Plugin, Port, Shape, known
 from trtkit.plugin.sizes import Axis
@@ -102,7 +110,9 @@ def _infer(
     if not nodes:
         return {}
     made = {name: Port(name) for node in nodes for name in node.output if name}
-    graph = helper.make_graph(nodes, "stretch", [], [])
+    graph = helper.make_graph(
+        [n for node in nodes for n in _for_inference(node)], "stretch", [], []
+    )
     for name in dict.fromkeys(name for node in nodes for name in reads(node) if name not in made):
         stored = parts.stored(name)
         if stored is not None and math.prod(stored.dims) <= SMALL:
@@ -122,8 +132,23 @@ def _infer(
         raise InputError(f"The model is not valid ONNX: {error}. Export it again.") from None
     given = {size for value in graph.input for size in port_of(value).shape or ()}
     for value in model.graph.value_info:
-        made[value.name] = _renamed(port_of(value), given, next(iter(made)))
+        if value.name in made:
+            made[value.name] = _renamed(port_of(value), given, next(iter(made)))
     return made
+
+
+def _for_inference(node: onnx.NodeProto) -> list[onnx.NodeProto]:
+    """Inference does not follow computed sizes into a Resize, but does into an Expand."""
+    has_sizes = node.op_type == "Resize" and len(node.input) == 4 and node.input[3]
+    options = {each.name: plain_value(each) for each in node.attribute} if has_sizes else {}
+    stretches = options.get("keep_aspect_ratio_policy", "stretch") == "stretch"
+    if not has_sizes or "axes" in options or not stretches:
+        return [node]
+    one = f"{node.output[0]}:one"
+    return [
+        helper.make_node("ReduceMax", [node.input[0]], [one], keepdims=0),  # keeps the type
+        helper.make_node("Expand", [one, node.input[3]], node.output),
+    ]
 
 
 def _with_names(port: Port) -> Port:

@@ -9,11 +9,13 @@ import operator
 import re
 from pathlib import Path
 
+import ml_dtypes  # noqa: F401  (gives NumPy the name bfloat16)
 import numpy as np
 
 POINTER = c.c_void_p
 BUILD, RUNTIME = 0, 1
-DATA_TYPES = {"float32": 0, "float16": 1, "int8": 2, "int32": 3}
+DATA_TYPES = {"float32": 0, "float16": 1, "int8": 2, "int32": 3, "bool": 4, "uint8": 5, "bfloat16": 7, "int64": 8}
+NUMPY_TYPES = {code: np.dtype(name) for name, code in DATA_TYPES.items()}
 FIELD_TYPES = {1: "float32", 5: "int32", 6: "uint8"}
 
 
@@ -75,6 +77,9 @@ class Expressions:
             c.CFUNCTYPE(POINTER, POINTER, c.c_int32, POINTER, POINTER)(
                 lambda _, op, a, b: self.new(self.OPERATIONS[op](self.values[a], self.values[b]), False)
             ),
+            c.CFUNCTYPE(POINTER, POINTER, c.c_int32, POINTER, POINTER)(
+                lambda _, output, typical, bound: self.new(("count in", output, "up to", self.values[bound]), False)
+            ),
         )
 
     def new(self, value, constant):
@@ -100,7 +105,8 @@ def create(plugin_id, fields, phase):
     library = re.search(r"/\S*lib(?:tensorrt_rtx|nvinfer_lean)\.so\S*", Path("/proc/self/maps").read_text())[0]
     get_registry = c.CDLL(library).getPluginRegistry
     get_registry.restype = POINTER
-    creator = virtual(get_registry(), 10, POINTER, *(part.encode() for part in plugin_id))
+    lookup = 14 if ".so.10" in library else 10
+    creator = virtual(get_registry(), lookup, POINTER, *(part.encode() for part in plugin_id))
     assert creator, f"{plugin_id} is not registered"
     codes = {name: code for code, name in FIELD_TYPES.items()}
     listed = array(
@@ -139,7 +145,7 @@ class Handle:
             (c.c_int32 * self.num_outputs())(),
         )
         status = virtual(self.build, 5, c.c_int32, out, len(out), given, len(given))
-        return status or [np.dtype(list(DATA_TYPES)[code]) for code in out]
+        return status or [NUMPY_TYPES[code] for code in out]
 
     def output_shapes(self, inputs, dynamic=()):
         """`dynamic` lists the axes of the first input that are symbolic."""
@@ -195,6 +201,10 @@ class Handle:
     def num_tactics(self):
         return virtual(self.build, 11, c.c_int32)
 
+    def tactics(self):
+        ids = (c.c_int32 * self.num_tactics())()
+        return virtual(self.build, 10, c.c_int32, ids, len(ids)) or list(ids)
+
     def fields_pointer(self):
         return virtual(self.runtime, 8, c.POINTER(Fields))
 
@@ -207,10 +217,17 @@ class Handle:
     def shape_change(self, inputs, outputs):
         return virtual(self.runtime, 5, c.c_int32, describe(inputs), len(inputs), describe(outputs), len(outputs))
 
-    def enqueue(self, inputs, outputs, stream):
+    def enqueue(self, inputs, outputs, stream, workspace=None):
         addresses = (array(POINTER, (x.address for x in tensors)) for tensors in (inputs, outputs))
         return virtual(
-            self.runtime, 6, c.c_int32, describe(inputs), describe(outputs), *addresses, None, POINTER(stream)
+            self.runtime,
+            6,
+            c.c_int32,
+            describe(inputs),
+            describe(outputs),
+            *addresses,
+            POINTER(workspace),
+            POINTER(stream),
         )
 
 

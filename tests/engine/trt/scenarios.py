@@ -1,5 +1,6 @@
 """What test_bridge.py runs, each in a process of its own: python -m ... MODULE SCENARIO [FOLDER]"""
 
+import ctypes
 import gc
 import importlib
 import sys
@@ -7,12 +8,21 @@ import traceback
 from pathlib import Path
 
 import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+from onnx.helper import make_node
 
 import trtkit
 from tests.engine.trt import driver
-from tests.support import EVERYTHING, SumAndDifference, define_add, noise
+from tests.support import EVERYTHING, Positives, ScaleAndShift, SumAndDifference, define_add, noise
 from trtkit import kernel
-from trtkit.engine.trt.library import callback_errors
+from trtkit.engine import backends, whole
+from trtkit.engine.trt import fields
+from trtkit.engine.trt.bridge import ABSENT
+from trtkit.engine.trt.creators import register_classes
+from trtkit.engine.trt.library import Messages, callback_errors
+from trtkit.errors import BackendError, MissingPluginError, Notice, TensorRTError
+from trtkit.graph.parts import Parts
 from trtkit.kernel import Tensor
 from trtkit.kernel.gpu.device import Memory, download, gpu
 from trtkit.plugin import maximum
@@ -140,6 +150,7 @@ def errors(trt):
         def fields_to_serialize(self):
             raise KeyError("in the fields")
 
+    class BadLaunch(MaxPool):
         def launch(self, x, y):
             raise KeyError("in the launch")
 
@@ -158,8 +169,11 @@ def errors(trt):
     assert handle.output_shapes(x) == -1 and "in the shape rule" in raised("output_shape")
     assert not handle.fields_pointer() and "in the fields" in raised("fields_to_serialize")
     assert handle.output_types([x[0].astype(np.int32)]) == -1 and "not int32" in raised("infer_dtypes")
-    assert handle.shape_change(x, x) == 0 and handle.enqueue([Tensor.of(x[0])], [Tensor.of(x[0])], 0) == -1
-    assert raised("launch" if kernel.pick_device() == "gpu" else "pick_device")
+    handle = driver.create(BadLaunch.plugin_id, {}, driver.BUILD)
+    on_gpu = kernel.pick_device() == "gpu"
+    assert handle.shape_change(x, x) == -on_gpu and (not on_gpu or raised("launch"))
+    assert handle.enqueue([Tensor.of(x[0])], [Tensor.of(x[0])], 0) == -1
+    assert raised("launch" if on_gpu else "pick_device")
     assert not driver.create(MaxPool.plugin_id, {"strides": np.int32([0, 0])}, driver.BUILD)
     assert "at least 1" in raised("__post_init__")
     assert driver.create(Curious.plugin_id, {}, driver.BUILD).output_shapes(x, (0,)) == -1
@@ -175,6 +189,118 @@ def redefinition(trt):
             trtkit.register_plugins(trt)
         assert trt.get_plugin_registry().get_creator(*add.plugin_id).plugin_class is add
         assert driver.create(add.plugin_id, {}, driver.BUILD).identity() == add.plugin_id
+
+
+def optional_parts(trt):
+    """Scratch, tactics, a bounded output and an input left out."""
+    x = np.float32([3, -1, 0, 2, -5, 7])
+    written = [np.zeros(6, np.int64), np.zeros((), np.int32)]
+    handle = driver.create(Positives.plugin_id, {}, driver.BUILD)
+    assert handle.output_types([x]) == [np.int64, np.int32]
+    assert handle.output_shapes([x], (0,)) == [(("count in", 1, "up to", 6),), ()]
+    assert all(handle.supports(position, [x], written) for position in range(3))
+    assert (handle.workspace([x], written), handle.tactics()) == (256, [1, 2])
+
+    skipping = driver.create(ScaleAndShift.plugin_id, {ABSENT: np.int32([1])}, driver.BUILD)
+    narrow = [x.astype(bfloat16)] * 2
+    assert skipping.output_types(narrow) == [bfloat16] and skipping.output_shapes(narrow) == [x.shape]
+    skipping = driver.create(ScaleAndShift.plugin_id, driver.read_fields(skipping.fields_pointer()), driver.RUNTIME)
+    assert driver.read_fields(skipping.fields_pointer())[ABSENT].tolist() == [1]
+    if kernel.pick_device() == "cpu":
+        return
+    with gpu() as device, Memory() as memory:
+        stream, workspace = device.stream(), memory.zeros((256,), np.dtype(np.uint8)).address
+        for tactic, first_kernel in ((1, "mark"), (2, "scan")):
+            xs, ys = [memory.upload(x)], list(map(memory.upload, written))
+            running = handle.attach()
+            assert running.set_tactic(tactic) == running.shape_change(xs, ys) == 0
+            with trtkit.trace() as events:
+                assert running.enqueue(xs, ys, stream.handle, workspace) == 0
+            device.wait(stream, [])
+            assert download(ys[0])[: download(ys[1])].tolist() == [0, 3, 5]
+            assert next(e for e in events if e.step == "launch").arguments["launch"].kernel == first_kernel
+        xs, ys = [memory.upload(x), memory.upload(x)], [memory.upload(0 * x)]
+        assert skipping.shape_change(xs, ys) == skipping.enqueue(xs, ys, stream.handle) == 0
+        device.wait(stream, [])
+        assert download(ys[0]).tolist() == (x + x).tolist()
+
+
+def compiling(trt):
+    """Only the type and the tactic that run are compiled."""
+    compiled, original = [], kernel.compile
+    kernel.compile = lambda source, dtype, device: compiled.append((source.name, dtype)) or original(source, dtype)
+    x, y = np.zeros((1, 1, 8, 8), np.float16), np.zeros((1, 1, 4, 4), np.float16)
+    handle = driver.create(MaxPool.plugin_id, {}, driver.RUNTIME).attach()
+    assert compiled == [] and handle.shape_change([x], [y]) == 0
+    assert compiled == [("max_pool_tuned.cu", np.float16)] * (kernel.pick_device() == "gpu")
+
+
+def namesakes(trt):
+    """A plugin called Clip has a second name that no parser takes for ONNX's, and keeps it in a plan."""
+    clip = type("Clip", (define_add(1),), {})
+    register_classes(trt, [clip])
+    node = whole._for_the_parser(trtkit.plugin_node(clip(), ["x"], ["y"]), clip())
+    assert node.op_type == "Clip_trtkit"
+    for name in ("Clip", node.op_type):
+        assert driver.create((name, "1", "trtkit"), {}, driver.BUILD).identity() == (name, "1", "trtkit")
+
+
+def another_librarys_creator(trt, name, namespace):
+    class Foreign(trt.IPluginCreatorV3One):
+        def __init__(self):
+            super().__init__()
+            self.name, self.plugin_version, self.plugin_namespace = name, "1", namespace
+            self.field_names = trt.PluginFieldCollection([])
+
+    assert trt.get_plugin_registry().register_creator(Foreign(), namespace)
+
+
+def clash(trt):
+    """A name that is taken stops only what uses it."""
+    another_librarys_creator(trt, "Add", "trtkit")
+    add = define_add(1)
+    later = type("Later", (MaxPool,), {})
+    register_classes(trt, [MaxPool])
+    with pytest.raises(TensorRTError, match="another creator for Add"):
+        register_classes(trt, [add])
+    with pytest.warns(Notice, match="another creator for Add"):
+        trtkit.register_plugins(trt)
+    assert driver.create(later.plugin_id, {}, driver.BUILD)
+
+
+def garbled(trt):
+    """With the struct out of reach, a release whose fields are wrong is refused, and no other."""
+    fields.reader.cache_clear()
+    fields._by_struct = fields._by_attribute
+    if trt.__version__.startswith("10.6."):
+        with pytest.raises(BackendError, match=r"garbles.*10\.16"):
+            trtkit.register_plugins(trt)
+    else:
+        assert fields.reader(trt) is fields._by_attribute
+
+
+def no_builder(trt):
+    """These bindings really get null for a builder, as under a driver that is too old."""
+    backends.why_no_gpu = lambda: None
+    reason = backends.why_not("tensorrt")
+    cuda = 12 if trt.__version__.startswith("10.") else 13
+    assert f"cannot make a builder. It is the build for CUDA {cuda}, and " in reason and "NVIDIA driver" in reason
+    backends.BACKENDS = ("tensorrt", "cpu")
+    assert backends.choose("auto") == ("cpu", {"tensorrt": reason})
+
+
+def nvidias_plugins(trt):
+    """They are registered before anything is parsed or loaded, and a node that needs one is left to TensorRT."""
+    messages = Messages("tensorrt")
+    libraries = [
+        ctypes.CDLL(f"lib{name}.so.{trt.__version__[:2]}") for name in ("nvinfer", "nvinfer_plugin", "nvonnxparser")
+    ]
+    assert sum(ctypes.c_int.in_dll(library, "calls_to_init").value for library in libraries) > 0
+    model = trtkit.make_model([make_node("EfficientNMS_TRT", ["x"], ["y"], domain="TRT")], {"x": np.float32([1])}, "y")
+    with pytest.raises(MissingPluginError, match="EfficientNMS_TRT"):
+        whole.uses_tensorrts_plugins(Parts(model), messages)
+    another_librarys_creator(trt, "EfficientNMS_TRT", "")
+    assert whole.uses_tensorrts_plugins(Parts(model), messages)
 
 
 if __name__ == "__main__":

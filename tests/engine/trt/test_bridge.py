@@ -4,9 +4,11 @@ import importlib.util
 import platform
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
+from tests.engine.trt import full_bindings
 from tests.engine.trt.scenarios import CASES
 from tests.support import ROOT, python
 
@@ -15,11 +17,22 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-@pytest.fixture(params=["tensorrt_rtx", "tensorrt_lean"])
+FULL = [pytest.param(release, marks=pytest.mark.slow) for release in full_bindings.RELEASES]
+
+
+def run_scenario(binding, *arguments):
+    if binding in full_bindings.RELEASES:
+        module, env = "tensorrt", full_bindings.environment(binding)
+    else:
+        module, env = binding, None
+        if not importlib.util.find_spec(binding):
+            pytest.skip(f"{binding} is not installed")
+    return python("-m", "tests.engine.trt.scenarios", module, *arguments, env=env).stdout
+
+
+@pytest.fixture(params=["tensorrt_rtx", "tensorrt_lean", *FULL])
 def scenario(request):
-    if not importlib.util.find_spec(request.param):
-        pytest.skip(f"{request.param} is not installed")
-    return lambda *arguments: python("-m", "tests.engine.trt.scenarios", request.param, *arguments).stdout
+    return partial(run_scenario, request.param)
 
 
 def test_from_build_to_a_runtime_plugin_in_a_new_process(scenario, device, tmp_path):
@@ -29,9 +42,15 @@ def test_from_build_to_a_runtime_plugin_in_a_new_process(scenario, device, tmp_p
     assert device == "cpu" or printed.count("enqueued") == len(CASES)
 
 
-@pytest.mark.parametrize("name", ["errors", "redefinition"])
+@pytest.mark.parametrize("name", ["errors", "redefinition", "optional_parts", "compiling", "namesakes", "clash"])
 def test_scenario(scenario, device, name):
     assert scenario(name) == ""
+
+
+@pytest.mark.parametrize("release", FULL)
+@pytest.mark.parametrize("name", ["garbled", "no_builder", "nvidias_plugins"])
+def test_what_only_full_tensorrt_has(release, name):
+    assert run_scenario(release, name) == ""
 
 
 @pytest.mark.slow
@@ -45,7 +64,7 @@ def test_the_real_parser_delivers_the_fields_and_a_callbacks_error_reaches_the_c
         )
     script = """
     import numpy as np, pytest, trtkit
-    from tests.support import EVERYTHING, Everything
+    from tests.support import EVERYTHING, Everything, ScaleAndShift
     from trtkit.engine.building import make_program
     from trtkit.engine.trt.library import Messages
     from trtkit.plugin import tracing
@@ -59,5 +78,12 @@ def test_the_real_parser_delivers_the_fields_and_a_callbacks_error_reaches_the_c
     with pytest.raises(LookupError) as caught:
         make_program(model, None, Messages("tensorrt-rtx"), staged=False, progress=None)
     print(caught.value.args[0] == EVERYTHING, caught.traceback[-1].name, *caught.value.__notes__)
+
+    class Clip(ScaleAndShift):
+        validate = validate
+
+    x = np.zeros((1, 2), np.float32)
+    with pytest.raises(LookupError, match="Clip"):
+        make_program(trtkit.plugin_model(Clip(), x, None, x), None, Messages("tensorrt-rtx"), staged=False, progress=None)
     """
     assert python(script, env={"PYTHONPATH": str(folder)}).stdout.startswith("True validate Build with staged=True")

@@ -1,0 +1,149 @@
+"""survey, new and run: from a model that TensorRT cannot build to an engine that matches it."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+from onnx.helper import make_node
+
+import trtkit
+from tests.support import command, define_add, noise, python
+from trtkit import make_model, mnist
+from trtkit.cli import app
+from trtkit.errors import InputError
+from trtkit.teach.scaffold import write_plugin
+
+X = noise(np.random.default_rng(0), (4, 5, 3, 3)) / 50
+NASTY = '"""\nraise SystemExit("<b>$x$</b>") #'
+AWKWARD = make_model(
+    [
+        make_node("Det", ["x"], ["a"], "volume"),
+        make_node("Relu", ["a"], ["b"]),
+        make_node("Mystery", ["b"], ["c"], NASTY, domain="acme", gain=0.1, axes=[1, 2], note=NASTY),
+        make_node("Abs", ["c"], ["d"]),
+        make_node("Det", ["x"], ["e"]),
+        make_node("NonZero", ["e"], ["f"], "where"),
+    ],
+    {"x": X},
+    ["d", "f"],
+)
+
+
+def test_a_survey_lists_every_node_in_one_go(rtx):
+    found = trtkit.survey(AWKWARD, rtx)
+    assert [(node.name, node.op_type, node.domain) for node in found] == [
+        ("volume", "Det", "ai.onnx"),
+        (NASTY, "Mystery", "acme"),
+        ("e", "Det", "ai.onnx"),
+        ("where", "NonZero", "ai.onnx"),
+    ]
+    assert not found.passed and not found.undecided and "cannot build 4 of the 6 nodes" in repr(found)
+    assert "<b>$x" not in found._repr_html_() and "depends on the data" in found._repr_html_()
+    assert [node.name for node in trtkit.survey(AWKWARD, "cpu")] == [NASTY]
+
+
+@pytest.mark.parametrize("backend", ["cpu", "tensorrt-rtx", "tensorrt"])
+def test_a_survey_passes_what_builds(backend, rtx):
+    for model in (mnist.model("int8"), mnist.model(plugins=False)):
+        found = trtkit.survey(model, backend)
+        assert found.passed and len(found) == 0 and found.total == len(model.graph.node)
+
+
+def test_a_survey_knows_plugins_and_their_types():
+    model = make_model([trtkit.plugin_node(define_add(1)(), ["x"], ["y"], "add")], {"x": X.astype(float)}, ["y"])
+    assert "not float64" in trtkit.survey(model, "cpu").nodes[0].reason
+
+
+def test_from_a_refused_model_to_a_verified_engine(rtx, tmp_path):
+    nodes = [make_node("Det", ["x"], ["a"], "volume"), make_node("Abs", ["a"], ["file"])]
+    onnx.save(make_model(nodes, {"x": X}, ["file"]), tmp_path / "m.onnx")
+    np.save(tmp_path / "a=b.npy", np.asfortranarray(X.astype(">f4")))
+
+    def run(line, code=0):
+        done = command(*line.split(), cwd=tmp_path)
+        assert done.returncode == code, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    assert json.loads(run("survey m.onnx --json", 1))["nodes"][0]["name"] == "volume"
+    assert "det_plugin.py, det_plugin.cu" in run("new m.onnx --node volume")
+    assert "exists already" in run("new m.onnx --node volume", 2)
+    assert "never written" in python("det_plugin.py", "", cwd=tmp_path, check=False).stdout
+
+    kernel = tmp_path / "det_plugin.cu"
+    work = """const T* m = x + 9 * i;
+    y[i] = m[0] * (m[4] * m[8] - m[5] * m[7]) - m[1] * (m[3] * m[8] - m[5] * m[6]) + m[2] * (m[3] * m[7] - m[4] * m[6]);"""
+    kernel.write_text(kernel.read_text().replace("// TODO: store y[i]", work))
+    run("build m.onnx --use-plugins --plugins det_plugin.py --saveEngine=e --profile 1/2/8")
+    line = "run e --plugins det_plugin.py --input x=a=b.npy --compare m.onnx"
+    assert "PASSED" in run(f"{line} --output y.npz")
+    np.testing.assert_allclose(np.load(tmp_path / "y.npz")["file"], np.abs(np.linalg.det(X)), atol=1e-4)
+
+    kernel.write_text(kernel.read_text().replace("y[i] = ", "y[i] = (i == 7) + "))
+    report = json.loads(run(f"{line} --json", 1))
+    assert not report["passed"] and report["outputs"][0]["difference"] > 0.02
+
+
+def written(model, node, folder):
+    """The plugin that `trtkit new` writes, with its fields at their defaults."""
+    path = write_plugin(model, node, folder)[0]
+    names = {"__file__": str(path), "__name__": path.stem}
+    exec(path.read_text(), names)
+    return next(value for name, value in names.items() if name.endswith("Plugin") and name != "Plugin")()
+
+
+@pytest.mark.parametrize(
+    ("node", "weights"),
+    [
+        (make_node("LeakyRelu", ["x"], ["y"], alpha=0.3), {}),
+        (make_node("Mul", ["x", "x"], ["y"]), {}),
+        (make_node("Clip", ["x", "", "top"], ["y"]), {"top": np.float32(np.inf)}),
+        (make_node("TopK", ["x", "k"], ["y", "at"], axis=1), {"k": np.array([2])}),
+        (make_node("Transpose", ["x"], ["y"], perm=[1, 0, 3, 2]), {}),
+        (make_node("Pad", ["x", "pads"], ["y"], mode="edge"), {"pads": np.array([0, 0, 1, 0, 0, 0, 1, 2])}),
+        (make_node("FastGelu", ["x"], ["y"], domain="com.microsoft"), {}),
+    ],
+    ids=lambda each: getattr(each, "op_type", ""),
+)
+def test_a_new_plugin_lacks_only_its_kernels_work(node, weights, tmp_path):
+    model = make_model([node], {"x": X}, list(node.output), weights)
+    plugin = written(model, "y", tmp_path)
+    assert trtkit.check(plugin).mistake == "outputs never written"
+    assert trtkit.build(trtkit.use_plugins(model, [type(plugin)]), [4], "cpu").plugins == [[plugin]]
+
+
+def test_a_new_plugin_for_a_custom_node_keeps_its_text_as_text(tmp_path):
+    plugin = written(AWKWARD, NASTY, tmp_path)
+    assert (plugin.gain, plugin.axes, plugin.note) == (0.1, (1, 2), NASTY)
+    assert plugin.plugin_id == ("Mystery", "1", "acme") and plugin.example_shapes() == [[(1, 5)], [(3, 5)]]
+    assert trtkit.survey(AWKWARD, "cpu").passed and len(list(tmp_path.iterdir())) == 2
+    with pytest.raises(InputError, match=r"no node called 'Det'. It has \['volume', 'e'\]"):
+        write_plugin(AWKWARD, "Det", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("", "once for each of <input x: float32"),
+        ("--input y=x.npy", "once for each"),
+        ("--input x=x.npy --input x=x.npy", "once for each"),
+        ("--input x=missing.npy", "does not exist"),
+        ("--input x=m.onnx", "not a .npy file"),
+        ("--input x=short.npy", "not a .npy file"),
+        ("--input x=objects.npy", "not a .npy file"),
+        ("--input x=wide.npy", "is float64, but must be float32"),
+        ("--input x=x.npy --output x.npy", "would overwrite"),
+        ("--input x=x.npy --compare other.onnx", "built from"),
+    ],
+)
+def test_run_names_what_is_wrong(options, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = make_model([make_node("Neg", ["x"], ["y"])], {"x": X}, ["y"])
+    onnx.save(model, "m.onnx")
+    onnx.save(mnist.model(plugins=False), "other.onnx")
+    trtkit.build(model, [4], "cpu").save("e")
+    for name, array in {"x": X, "wide": X.astype(float), "objects": np.array([{}])}.items():
+        np.save(name, array)
+    (tmp_path / "short.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:-9])
+    with pytest.raises(InputError, match=message):
+        app(["run", "e", "--backend=cpu", *options.split()], standalone_mode=False)

@@ -1,0 +1,120 @@
+"""PyTorch's and CuPy's tensors go in and come out on the GPU, in order with the caller's stream."""
+
+import numpy as np
+import pytest
+from onnx.helper import make_node
+
+import trtkit
+from tests.support import Positives, ScaleAndShift, define_add, noise
+from trtkit import make_model, plugin_node
+from trtkit.errors import InputError
+from trtkit.kernel.device import gpu
+from trtkit.plugins import MaxPool
+
+X = noise(np.random.default_rng(0), (4, 64))
+
+
+@pytest.fixture
+def torch(gpu_backend):
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def engine(gpu_backend):
+    """y = -(x + 1) + x * x, where both a plan and a plugin read the input."""
+    nodes = [plugin_node(define_add(1)(), ["x"], ["a"]), make_node("Mul", "xx", "b"), make_node("Sub", "ba", "y")]
+    with trtkit.build(make_model(nodes, {"x": X}, ["y"]), [(1, 4, 40_000)], gpu_backend) as engine:
+        yield engine
+
+
+def right(x):
+    return x * x - (x + 1)
+
+
+def test_pytorch_tensors_never_pass_through_the_host(torch, engine, monkeypatch):
+    for name in ("memcpy_htod", "memcpy_dtoh", "memcpy_htod_async", "memcpy_dtoh_async"):
+        monkeypatch.setattr(gpu().pycuda, name, None)
+    x = torch.arange(2 * 9 * 64.0, device="cuda")
+    views = [x[:256].view(4, 64), x[1:257].view(4, 64), x[256:512].view(64, 4).T, x[512:768].view(4, 64)]
+    kept = []
+    for _ in range(4):  # the same addresses, with new values
+        x += 1
+        kept += [(engine(view), right(view)) for view in [*views, x[:64].view(1, 64)]]
+    assert all(y.is_cuda and torch.equal(y, expected) and y.ran_on == engine.ran_on for y, expected in kept)
+
+
+def test_runs_are_ordered_with_the_callers_streams(torch, engine):
+    streams = [torch.cuda.Stream(), torch.cuda.Stream(), torch.cuda.default_stream()]
+    inputs = [torch.zeros(4, 64, device="cuda") for _ in streams]
+    torch.cuda.synchronize()
+    sums = []
+    for value in range(18):
+        with torch.cuda.stream(streams[value % 3]):
+            torch.cuda._sleep(3_000_000 * (value % 4))
+            x = inputs[value % 3].fill_(value)
+            sums.append((engine(x).sum(), define_add(1)()(x).sum() if value < 3 else x.sum() + 256))
+        if value % 7 == 6:
+            np.testing.assert_allclose(engine(X), right(X), 1e-5)
+    torch.cuda.synchronize()
+    assert [(a.item(), b.item()) for a, b in sums] == [(256 * right(n), 256 * (n + 1)) for n in range(18)]
+
+
+def test_cupy_arrays(engine):
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        x = cupy.arange(4 * 128, dtype=cupy.float32).reshape(4, 128)[:, ::2]
+        for _ in range(4):
+            x += 1
+            y = engine(x)
+            assert isinstance(y, cupy.ndarray) and cupy.array_equal(y, right(x))
+        assert Positives()(x[0] - 126).tolist() == [62, 63]
+        stream.synchronize()
+
+
+@pytest.mark.parametrize("protocol", [("__cuda_array_interface__",), ("__dlpack__", "__dlpack_device__")], ids=str)
+def test_any_other_library(torch, engine, protocol):
+    pytest.importorskip("cuda.core")
+
+    def wrapped(tensor):
+        return type("Foreign", (), {name: getattr(tensor, name) for name in protocol})()
+
+    x = torch.arange(256.0, device="cuda").view(4, 64)
+    for _ in range(3):
+        assert torch.equal(torch.as_tensor(engine(wrapped(x)), device="cuda"), right(x))
+    assert torch.equal(torch.as_tensor(define_add(1)()(wrapped(x)), device="cuda"), x + 1)
+    with pytest.raises(InputError, match="strided"):
+        engine(wrapped(x.view(64, 4).T))
+
+
+def test_plugins_take_gpu_tensors_of_every_kind(torch, gpu_backend):
+    x = torch.randn(2, 3, 8, 8, device="cuda", requires_grad=True)
+    assert torch.equal(MaxPool()(x), torch.nn.functional.max_pool2d(x, 2))
+    narrow = x.detach().bfloat16()
+    assert torch.equal(ScaleAndShift()(narrow, None, narrow), 2 * narrow)
+    flat = x.detach().flatten()
+    with trtkit.build(trtkit.plugin_model(Positives(), flat.cpu().numpy()), backend=gpu_backend, staged=True) as engine:
+        for sign in (1, -1, 1, -1):
+            assert torch.equal(engine(flat.mul_(sign)), (flat > 0).nonzero()[:, 0])
+        assert engine.timings(flat).us
+
+
+def test_mistakes_are_named(torch, engine):
+    x = torch.zeros(4, 64, device="cuda")
+    with pytest.raises(InputError, match="is float64, but must be float32"):
+        engine(x.double())
+    with pytest.raises(InputError, match="all on the GPU"):
+        ScaleAndShift()(x, X)
+    with pytest.raises(InputError, match="runs on the CPU"):
+        trtkit.build(trtkit.plugin_model(ScaleAndShift(), X), backend="cpu")(x)
+    assert engine(x.cpu()).shape == (4, 64)
+
+
+def test_many_shapes_in_turn_and_large_arrays(engine, rng):
+    for count in (3, 7, 3, 7, 1, 2, 5, 3, 40_000, 39_999, 40_000, 7, 40_000):
+        x = noise(rng, (count, 64))[::-1]
+        np.testing.assert_allclose(engine(x), right(x), 1e-5, 1e-3)
+    engine(x[:7])
+    with trtkit.trace() as events:
+        engine(x)
+        engine(x[:7])
+    assert {event.caller for event in events} == {"CUDA graph replay"}

@@ -1,0 +1,28 @@
+"""`trtkit new`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trtkit.cli.options import Plugins, import_plugins
+from trtkit.cli.output import Json, out, print_json
+
+
+def new(
+    model: Annotated[Path, typer.Argument(help="An ONNX file.")],
+    node: Annotated[str, typer.Option(help="The node's name, as `trtkit survey` lists it.")],
+    folder: Annotated[Path, typer.Option(help="Where to write. No file is overwritten.")] = Path(),
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Start a plugin for one node: a Python file and a kernel to fill in."""
+    from trtkit.teach.scaffold import write_plugin
+
+    import_plugins(plugins)
+    files = write_plugin(model, node, folder)
+    if as_json:
+        print_json({"files": list(map(str, files))})
+    else:
+        out.print(f"Wrote {', '.join(map(str, files))}.")
+        out.print(f"Fill in each TODO, then run {files[0]} with Python to check the plugin.")
