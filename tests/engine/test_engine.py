@@ -268,7 +268,7 @@ def test_a_forked_child_can_let_go_of_an_engine(ending):
     if not os.fork():
         signal.alarm(60)
         {ending}
-        raise SystemExit
+        os._exit(0)  # as multiprocessing does: ONNX Runtime's own exit handlers can hang after a fork
     print(os.wait()[1], engine(x)[0].argmax())
     """)
     assert done.stdout == "0 7\n"

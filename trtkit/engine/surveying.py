@@ -136,10 +136,10 @@ class _Judge:
             return f"{unknown[0].op_type} is not part of ONNX, and no plugin is defined for it."
         if self.messages is None:
             return self._ask_onnx_runtime(node)
-        if errors := errors_elsewhere(self.parser, self._alone(node)):
-            return errors[0].text.removeprefix(f"{describe(node)}: ")
         if decides_a_size(node, self.found) and self._leaves_the_plan(node):
             return "Its size depends on the data. Write a plugin with a bounded output."
+        if errors := errors_elsewhere(self.parser, self._alone(node)):
+            return errors[0].text.removeprefix(f"{describe(node)}: ")
         return None
 
     def is_in_doubt(self, node: onnx.NodeProto) -> bool:
@@ -151,7 +151,7 @@ class _Judge:
         given = self.found.on_data - set(node.output)
         nodes, taken = self.parts.behind(filter(None, node.output), given)
         inputs = [value_info(n, self.ports[n].dtype, self.ports[n].shape) for n in taken]
-        outputs = [value_info(name) for name in node.output if name]
+        outputs = [value_info(name, self.ports[name].dtype) for name in node.output if name]
         return self.parts.as_model(nodes, inputs, outputs)
 
     def _ask_onnx_runtime(self, node: onnx.NodeProto) -> str | None:

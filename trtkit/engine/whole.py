@@ -28,6 +28,7 @@ from trtkit.graph.nodes import (
     plugin_of,
 )
 from trtkit.graph.parts import Parts, value_info
+from trtkit.graph.ports import port_of
 from trtkit.graph.shapes import Profile, common_shape
 from trtkit.plugin import Plugin
 
@@ -58,7 +59,7 @@ def whole_stage(
     messages: Messages,
     progress: Progress | None,
 ) -> LayerStage:
-    """Build the plan. `dtypes` and `profiles` cover the inputs, and the outputs if they can."""
+    """Build the plan. `dtypes` has the inputs and outputs, and `profiles` at least the inputs."""
     declare_domain(parts.model)
     inputs = tuple(value.name for value in parts.inputs)
     outputs = tuple(value.name for value in parts.model.graph.output)
@@ -68,7 +69,7 @@ def whole_stage(
     model = parts.as_model(
         list(map(_for_the_parser, parts.nodes, found)),
         [value_info(name, dtypes[name], common_shape(name, profiles)) for name in inputs],
-        [value_info(name, dtypes.get(name)) for name in outputs],
+        [value_info(name, dtypes[name]) for name in outputs],
     )
     try:
         plan = build_plan(model, profiles, messages, progress)
@@ -98,6 +99,8 @@ def unfollowed_program(
     dtypes, declared = read_inputs(parts)
     if profiles is None and is_dynamic(declared):
         profiles = [default_batches(read_profiles([1], declared)[0], tuple(declared))]
+    for port in map(port_of, parts.model.graph.output):  # the parser wants their types
+        dtypes[port.name] = np.dtype(np.float32) if port.dtype is None else port.dtype
     stage = whole_stage(parts, dtypes, read_profiles(profiles, declared), messages, progress)
     plan = describe_plan(stage.layers, messages)
     target = backends.target(messages.backend)
