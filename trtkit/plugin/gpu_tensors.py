@@ -6,8 +6,10 @@ Any other library's tensors come in through DLPack or the CUDA array interface.
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from types import SimpleNamespace
 from typing import Any, Protocol
 
 import numpy as np
@@ -117,7 +119,11 @@ class AnyLibrary:
             from cuda.core.utils import StridedMemoryView
         except ImportError:
             raise BackendError(f"Reading a {type(value)} needs: pip install cuda-core.") from None
-        seen = StridedMemoryView.from_any_interface(value, DEFAULT_STREAM)
+        exporter = value
+        if not hasattr(value, "__dlpack__"):  # version 3 only adds a stream, which may be absent
+            interface = value.__cuda_array_interface__ | {"version": 3}
+            exporter = SimpleNamespace(__cuda_array_interface__=interface, owner=value)
+        seen = StridedMemoryView.from_any_interface(exporter, DEFAULT_STREAM)
         _require_first_gpu(seen.device_id)
         step = 1
         for size, stride in zip(seen.shape[::-1], (seen.strides or ())[::-1], strict=False):
@@ -175,7 +181,8 @@ def to_host(given: GpuInputs) -> list[np.ndarray]:
 def labelled(outputs: Sequence[Any], ran_on: str) -> Any:
     """One output as it is, several as a tuple, each saying where it ran."""
     for output in outputs:
-        output.ran_on = ran_on
+        with suppress(AttributeError):  # CuPy's arrays take no attributes
+            output.ran_on = ran_on
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
