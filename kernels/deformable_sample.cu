@@ -1,18 +1,12 @@
 // One thread writes one output: one channel of one query.
 // For each of the query's points it blends the four pixels around it, and adds that up by weight.
-#include <cuda_fp16.h>
+#include "deformable_sample.cuh"
 
 // Outside the image there are zeros.
 template <typename T>
 __device__ float pixel(const T* image, int height, int width, int row, int column) {
     if (row < 0 || row >= height || column < 0 || column >= width) return 0;
     return image[(long long)row * width + column];
-}
-
-// From -1 and 1 at the image's outer edges, to pixels. Whatever is far outside comes to just
-// outside, where it fits an int. So does NaN, which fmaxf passes over.
-__device__ inline float in_pixels(float coordinate, int size) {
-    return fminf(fmaxf(((coordinate + 1) * size - 1) / 2, -2), size);
 }
 
 template <typename T>

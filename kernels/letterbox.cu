@@ -3,7 +3,7 @@
 #include "letterbox.cuh"
 
 template <typename Out>
-__device__ void letterbox(const unsigned char* x, Out* y, long long count, int height, int width,
+__global__ void letterbox(const unsigned char* x, Out* y, long long count, int height, int width,
                           int out_height, int out_width, int top, int left, int rows, int columns,
                           int padding, float divisor, bool swap) {
     long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x;
@@ -22,27 +22,11 @@ __device__ void letterbox(const unsigned char* x, Out* y, long long count, int h
         const unsigned char* upper = x + (frame * height + down.first) * width * 3;
         const unsigned char* lower = x + (frame * height + down.second) * width * 3;
         for (int c = 0; c < 3; c++) {
-            int first = across.first * 3 + c;
-            int second = across.second * 3 + c;
-            float above = blend(upper[first], upper[second], across.fraction);
-            float below = blend(lower[first], lower[second], across.fraction);
+            float above = blend_along(upper + c, across);
+            float below = blend_along(lower + c, across);
             colour[c] = blend(above, below, down.fraction);
         }
     }
     for (int c = 0; c < 3; c++)
         y[(frame * 3 + (swap ? 2 - c : c)) * plane + pixel] = Out(colour[c] / divisor);
-}
-
-__global__ void letterbox_float16(const unsigned char* x, __half* y, long long count, int height,
-                                  int width, int out_height, int out_width, int top, int left,
-                                  int rows, int columns, int padding, float divisor, bool swap) {
-    letterbox(x, y, count, height, width, out_height, out_width, top, left, rows, columns, padding,
-              divisor, swap);
-}
-
-__global__ void letterbox_float32(const unsigned char* x, float* y, long long count, int height,
-                                  int width, int out_height, int out_width, int top, int left,
-                                  int rows, int columns, int padding, float divisor, bool swap) {
-    letterbox(x, y, count, height, width, out_height, out_width, top, left, rows, columns, padding,
-              divisor, swap);
 }

@@ -4,7 +4,7 @@
 
 // Two neighbouring input pixels along one axis, and how far from the first to the second to go.
 struct Taps {
-    unsigned first, second;
+    int first, second;
     float fraction;
 };
 
@@ -14,9 +14,16 @@ __device__ inline Taps taps(unsigned i, unsigned size, unsigned scaled) {
     unsigned steps = 2 * scaled;  // in one input pixel
     unsigned position = max((2 * i + 1) * size, scaled) - scaled;
     unsigned first = position / steps;
-    return {first, min(first + 1, size - 1), (position - first * steps) * (1.f / steps)};
+    unsigned rest = position - first * steps;
+    unsigned second = rest ? min(first + 1, size - 1) : first;  // no share, so no need to load it
+    return {(int)first, (int)second, rest * (1.f / steps)};
 }
 
 __device__ inline float blend(float first, float second, float fraction) {
     return first + (second - first) * fraction;
+}
+
+// One channel of a row, between two of its pixels. They are three bytes each.
+__device__ inline float blend_along(const unsigned char* row, Taps across) {
+    return blend(row[across.first * 3], row[across.second * 3], across.fraction);
 }

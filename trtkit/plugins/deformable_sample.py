@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from trtkit.kernel import Launch, Tensor, shipped
-from trtkit.plugin import Plugin, Shape, known, pattern
+from trtkit.plugin import Plugin, Shape, known, pattern, tactic
 
 if TYPE_CHECKING:
     import onnx_ir
 
 # Each is also ONNX's default. Opset 20 renamed "bilinear" to "linear".
 SAMPLING = {"mode": ("bilinear", "linear"), "padding_mode": ("zeros",), "align_corners": (0,)}
+MOST_SHARED = 64 * 1024  # what a block can have on every GPU that TensorRT 10 supports
+BLOCK = 768  # deformable_sample_tuned.cu has the same
 
 
 class DeformableSample(Plugin):
@@ -41,6 +43,29 @@ class DeformableSample(Plugin):
         """A thread for each output."""
         sizes = (y.size, *values.shape[1:], *grid.shape[1:3])
         return Launch("deformable_sample", values, grid, weights, y, *sizes, threads=y.size)
+
+    @tactic(shipped("deformable_sample_tuned.cu"))
+    def staged_planes(
+        self, values: Tensor, grid: Tensor, weights: Tensor, y: Tensor
+    ) -> Launch | None:
+        """A block for every four bytes' worth of channels, with their planes in shared memory."""
+        batch, channels, height, width = values.shape
+        _, queries, points, _ = grid.shape
+        item = values.dtype.itemsize
+        together = 4 // item
+        shared = 4 * ((height + 4) * (width + 2) + 2)  # with a border of zeros
+        if channels % together != 0 or shared > MOST_SHARED or grid.address % (2 * item) != 0:
+            return None
+        in_fours = points % 4 == 0 and grid.address % (8 * item) == 0
+        pack = 4 if in_fours and weights.address % (4 * item) == 0 else 1
+        return Launch(
+            "deformable_sample_staged",
+            *(values, grid, weights, y, channels, height, width, queries, points),
+            grid=batch * channels // together,
+            block=BLOCK,
+            shared=shared,
+            template=(values.dtype, pack),
+        )
 
     def reference(self, values: np.ndarray, grid: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Add up the four corners of every point, on an image with a border of zeros."""

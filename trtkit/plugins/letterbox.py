@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from trtkit.kernel import Launch, Tensor, shipped
-from trtkit.plugin import Plugin, Shape, known, maximum, minimum
+from trtkit.plugin import Plugin, Shape, known, maximum, minimum, tactic
 from trtkit.plugin.sizes import Size
 
 LONGEST_SIDE = 2**15  # so that twice the product of two sides fits the kernels' 32 bits
+WIDEST_STAGED = 4096  # four rows of it fill 48 KB of shared memory
+TUNED = shipped("letterbox_tuned.cu")
 
 
 class Placement(NamedTuple):
@@ -75,8 +77,37 @@ class Letterbox(Plugin):
     def launch(self, frames: Tensor, y: Tensor) -> Launch:
         """A thread for each output pixel."""
         pixels = y.size // 3
-        kernel = f"letterbox_{self.dtype}"
-        return Launch(kernel, frames, y, pixels, *self._settings(frames), threads=pixels)
+        arguments = (frames, y, pixels, *self._settings(frames))
+        return Launch("letterbox", *arguments, threads=pixels, template=[y.dtype])
+
+    @tactic(TUNED)
+    def pairs(self, frames: Tensor, y: Tensor) -> Launch | None:
+        """A block for each output row, and a thread for every two pixels."""
+        return self._in_bands(frames, y, band=1, block=128, staged=False)
+
+    @tactic(TUNED)
+    def staged_rows(self, frames: Tensor, y: Tensor) -> Launch | None:
+        """A block for every two output rows, which copies its input rows to shared memory first."""
+        width = frames.shape[2]
+        if frames.address % 16 != 0 or width % 16 != 0 or width > WIDEST_STAGED:
+            return None
+        return self._in_bands(frames, y, band=2, block=256, staged=True)
+
+    def _in_bands(
+        self, frames: Tensor, y: Tensor, *, band: int, block: int, staged: bool
+    ) -> Launch | None:
+        batch, _, width, _ = frames.shape
+        out_height, out_width = self.size
+        if y.address % 16 != 0 or out_width % 8 != 0 or out_height % band != 0 or batch > 65_535:
+            return None
+        return Launch(
+            "letterbox_bands",
+            *(frames, y, *self._settings(frames)),
+            grid=(out_height // band, batch),
+            block=block,
+            shared=2 * band * width * 3 if staged else 0,
+            template=(y.dtype, band, staged),
+        )
 
     def _settings(self, frames: Tensor) -> tuple[Size | float, ...]:
         """The arguments with which every kernel ends."""

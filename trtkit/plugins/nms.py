@@ -5,7 +5,12 @@ import math
 import numpy as np
 
 from trtkit.kernel import Launch, Tensor, shipped
-from trtkit.plugin import Plugin, Shape, known, minimum, scratch
+from trtkit.plugin import Plugin, Shape, ceil_div, known, minimum, scratch, tactic
+
+# nms_tuned.cu has the same three.
+BOXES_PER_WARP = 4
+CHUNK = 1024
+MOST_BOXES = 65_536  # their table of bits takes 512 MB
 
 
 class NMS(Plugin, bounded=[0]):
@@ -53,14 +58,56 @@ class NMS(Plugin, bounded=[0]):
         """The boxes' indices, by falling score."""
         return (boxes[0],)
 
+    @scratch(np.float32)
+    def sorted_boxes(self, boxes: Shape, scores: Shape) -> Shape:
+        """For `bit_table`: the boxes in that order."""
+        return (minimum(boxes[0], MOST_BOXES), 4)
+
+    @scratch(np.int32)
+    def rivals(self, boxes: Shape, scores: Shape) -> Shape:
+        """For `bit_table`: a bit for each pair of boxes, set if they overlap."""
+        n = minimum(boxes[0], MOST_BOXES)
+        return (ceil_div(n, 32), n)
+
     def launch(
-        self, boxes: Tensor, scores: Tensor, kept: Tensor, count: Tensor, order: Tensor
+        self,
+        boxes: Tensor,
+        scores: Tensor,
+        kept: Tensor,
+        count: Tensor,
+        order: Tensor,
+        sorted_boxes: Tensor,
+        rivals: Tensor,
     ) -> list[Launch]:
         """Sort, then walk. The walk is one block, since only a block can wait for its threads."""
         n = boxes.shape[0]
         return [
             Launch("nms_sort", scores, order, n, self.score_threshold, threads=n),
             Launch("nms_walk", boxes, order, kept, count, n, kept.size, self.iou_threshold, grid=1),
+        ]
+
+    @tactic(shipped("nms_tuned.cu"))
+    def bit_table(
+        self,
+        boxes: Tensor,
+        scores: Tensor,
+        kept: Tensor,
+        count: Tensor,
+        order: Tensor,
+        sorted_boxes: Tensor,
+        rivals: Tensor,
+    ) -> list[Launch] | None:
+        """Sort, compare all pairs at once, and then settle which boxes stay."""
+        n = boxes.shape[0]
+        if n > MOST_BOXES or sorted_boxes.address % 16 != 0:
+            return None
+        sort = (boxes, scores, order, sorted_boxes, n, self.score_threshold)
+        find = (order, sorted_boxes, rivals, n, self.iou_threshold)
+        settle = (order, rivals, kept, count, n, kept.size)
+        return [
+            Launch("nms_sort_by_warps", *sort, threads=32 * ceil_div(n, BOXES_PER_WARP)),
+            Launch("nms_find_rivals", *find, threads=(n, ceil_div(n, 32))),
+            Launch("nms_settle", *settle, grid=1, block=CHUNK),
         ]
 
     def reference(self, boxes: np.ndarray, scores: np.ndarray) -> np.ndarray:
