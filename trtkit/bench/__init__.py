@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from importlib import metadata
 
-from trtkit.bench import calls, emulator, explorer, kernels, network, startup
+from trtkit.bench import calls, emulator, explorer, kernels, network, operators, startup
 from trtkit.bench.report import Benchmark, Row
 from trtkit.engine import backends
 from trtkit.errors import BackendError, InputError
@@ -51,6 +51,8 @@ def _all_runs(peers: Sequence[str]) -> list[_Run]:
         for name, workload in kernels.CASES.items()
         for dtype in workload.dtypes
     ]
+    for name, (dtype, _) in operators.CASES.items():
+        runs.append(_Run(name, dtype, partial(operators.measure, name, peers)))
     for module in (network, calls, startup, explorer, emulator):
         runs += [_Run(name, "float32", partial(job, name)) for name, job in module.CASES.items()]
     return runs
