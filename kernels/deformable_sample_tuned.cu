@@ -14,20 +14,20 @@ template <typename T> using Cell = Pack<T, TOGETHER<T>>;
 template <typename T>
 __device__ const Cell<T>* stage(const T* __restrict__ planes, int height, int width) {
     extern __shared__ unsigned memory[];
-    Cell<T>* cells = (Cell<T>*)memory;
-    unsigned pitch = width + 2;
-#pragma unroll 8
-    for (unsigned i = threadIdx.x; i < (height + 4) * pitch + 2; i += BLOCK) {
-        int row = (int)(i / pitch) - 2;
-        int column = (int)(i % pitch) - 2;
-        bool inside = row >= 0 && row < height && column >= 0;
+    int pitch = width + 2;
+    for (int i = threadIdx.x; i < (height + 4) * pitch + 2; i += BLOCK) memory[i] = 0;
+    __syncthreads();
+
+    Cell<T>* image = (Cell<T>*)memory + 2 * pitch + 2;
+    int pixels = height * width;
+#pragma unroll 5
+    for (int i = threadIdx.x; i < pixels; i += BLOCK) {
         Cell<T> cell;
-        for (int k = 0; k < TOGETHER<T>; k++)
-            cell.at[k] = inside ? planes[(k * height + row) * width + column] : T(0.f);
-        cells[i] = cell;
+        for (int k = 0; k < TOGETHER<T>; k++) cell.at[k] = planes[k * pixels + i];
+        image[i + 2 * ((unsigned)i / width)] = cell;
     }
     __syncthreads();
-    return cells + 2 * pitch + 2;
+    return image;
 }
 
 // A thread loads PACK points, and their weights, at a time.
@@ -40,9 +40,11 @@ deformable_sample_staged(const T* __restrict__ values, const T* __restrict__ gri
     const Cell<T>* image = stage(values + plane * height * width, height, width);
     int pitch = width + 2;
     int packs = points / PACK;
+    size_t earlier = blockIdx.x / (channels / TOGETHER<T>) * (size_t)queries;  // in earlier items
+    y += plane * queries;
 
     for (int query = threadIdx.x; query < queries; query += BLOCK) {
-        size_t first = (plane / channels * queries + query) * packs;
+        size_t first = (earlier + query) * packs;
         float sums[TOGETHER<T>] = {};
 #pragma unroll 1
         for (int pack = 0; pack < packs; pack++) {
@@ -65,6 +67,6 @@ deformable_sample_staged(const T* __restrict__ values, const T* __restrict__ gri
                 }
             }
         }
-        for (int k = 0; k < TOGETHER<T>; k++) y[(plane + k) * queries + query] = T(sums[k]);
+        for (int k = 0; k < TOGETHER<T>; k++) y[(size_t)k * queries + query] = T(sums[k]);
     }
 }

@@ -48,22 +48,26 @@ __global__ void letterbox_bands(const unsigned char* __restrict__ x, Out* __rest
     if (STAGED) stage(inputs, width * 3 / 16);
 
     for (int pair = threadIdx.x; pair < out_width / 2; pair += blockDim.x) {
-        Pack<Out, 2> out[BAND][3];
+        Taps across[2];
+        bool inside[2];
         for (int k = 0; k < 2; k++) {
             int column = 2 * pair + k - left;
-            Taps across = taps(min(max(column, 0), columns - 1), width, columns);
-            for (int r = 0; r < BAND; r++) {
-                bool inside = column >= 0 && column < columns && start + r >= 0 && start + r < rows;
-                for (int c = 0; c < 3; c++) {
-                    float above = blend_along(inputs[2 * r] + c, across);
-                    float below = blend_along(inputs[2 * r + 1] + c, across);
+            inside[k] = column >= 0 && column < columns;
+            across[k] = taps(inside[k] ? column : 0, width, columns);
+        }
+#pragma unroll
+        for (int r = 0; r < BAND; r++) {
+            bool row_inside = start + r >= 0 && start + r < rows;
+            for (int c = 0; c < 3; c++) {
+                Pack<Out, 2> out;
+                for (int k = 0; k < 2; k++) {
+                    float above = blend_along(inputs[2 * r] + c, across[k]);
+                    float below = blend_along(inputs[2 * r + 1] + c, across[k]);
                     float colour = blend(above, below, down[r].fraction);
-                    out[r][c].at[k] = Out((inside ? colour : padding) * gain);
+                    out.at[k] = Out((row_inside && inside[k] ? colour : padding) * gain);
                 }
+                ((Pack<Out, 2>*)(y + (swap ? 2 - c : c) * plane + r * out_width))[pair] = out;
             }
         }
-        for (int r = 0; r < BAND; r++)
-            for (int c = 0; c < 3; c++)
-                ((Pack<Out, 2>*)(y + (swap ? 2 - c : c) * plane + r * out_width))[pair] = out[r][c];
     }
 }

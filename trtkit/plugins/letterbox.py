@@ -127,7 +127,7 @@ class Letterbox(Plugin):
     def example_shapes(self) -> list[list[np.ndarray]]:
         """A wide frame and a tall one. The output is large, so a few must do."""
         random = np.random.default_rng(0)
-        shapes = [(2, 9, 32, 3), (1, 701, 13, 3)]
+        shapes = [(2, 7, 48, 3), (1, 701, 13, 3)]
         return [[random.integers(0, 256, shape, np.uint8)] for shape in shapes]
 
 

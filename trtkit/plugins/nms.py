@@ -130,7 +130,7 @@ class NMS(Plugin, bounded=[0]):
         """Crowded boxes with many equal scores, since random corners would hardly ever overlap."""
         random = np.random.default_rng(0)
         tries = []
-        for n in (6, 1, 33, 300):
+        for n in (6, 1, 33, CHUNK + 70):
             corners = random.integers(0, 2 + math.isqrt(n), (n, 2))
             boxes = np.hstack([corners, corners + random.integers(3, 7, (n, 2))])
             scores = random.integers(-4, 17, n) / 16
