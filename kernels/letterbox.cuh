@@ -16,7 +16,7 @@ __device__ inline Taps taps(unsigned i, unsigned size, unsigned scaled) {
     unsigned first = position / steps;
     unsigned rest = position - first * steps;
     unsigned second = rest ? min(first + 1, size - 1) : first;  // no share, so no need to load it
-    return {(int)first, (int)second, rest * (1.f / steps)};
+    return {(int)first, (int)second, __fdividef(rest, steps)};
 }
 
 __device__ inline float blend(float first, float second, float fraction) {

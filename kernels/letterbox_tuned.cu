@@ -32,42 +32,42 @@ __global__ void letterbox_bands(const unsigned char* __restrict__ x, Out* __rest
                                 int left, int rows, int columns, int padding, float divisor,
                                 bool swap) {
     size_t frame = blockIdx.y;
-    size_t plane = (size_t)out_height * out_width;
+    int plane = out_height * out_width;
     int start = (int)blockIdx.x * BAND - top;  // the band's first row, counted in the picture
-    float gain = 1 / divisor;
+    float gain = __fdividef(1, divisor);
     y += frame * 3 * plane + blockIdx.x * BAND * out_width;
     if (start + BAND <= 0 || start >= rows) return fill(y, BAND * out_width, plane, padding * gain);
 
+    x += frame * height * width * 3;
+    unsigned row_bytes = width * 3;
     Taps down[BAND];
     const unsigned char* inputs[2 * BAND];  // the upper and the lower row for each of the band's
     for (int r = 0; r < BAND; r++) {
         down[r] = taps(min(max(start + r, 0), rows - 1), height, rows);
-        inputs[2 * r] = x + (frame * height + down[r].first) * width * 3;
-        inputs[2 * r + 1] = x + (frame * height + down[r].second) * width * 3;
+        inputs[2 * r] = x + down[r].first * row_bytes;
+        inputs[2 * r + 1] = x + down[r].second * row_bytes;
     }
-    if (STAGED) stage(inputs, width * 3 / 16);
+    if (STAGED) stage(inputs, row_bytes / 16);
 
+    Out* first_plane = swap ? y + 2 * plane : y;
+    int step = swap ? -plane : plane;  // to the next colour's
     for (int pair = threadIdx.x; pair < out_width / 2; pair += blockDim.x) {
-        Taps across[2];
-        bool inside[2];
+        Pack<Out, 2> out[BAND][3];
         for (int k = 0; k < 2; k++) {
             int column = 2 * pair + k - left;
-            inside[k] = column >= 0 && column < columns;
-            across[k] = taps(inside[k] ? column : 0, width, columns);
-        }
-#pragma unroll
-        for (int r = 0; r < BAND; r++) {
-            bool row_inside = start + r >= 0 && start + r < rows;
-            for (int c = 0; c < 3; c++) {
-                Pack<Out, 2> out;
-                for (int k = 0; k < 2; k++) {
-                    float above = blend_along(inputs[2 * r] + c, across[k]);
-                    float below = blend_along(inputs[2 * r + 1] + c, across[k]);
+            Taps across = taps(min(max(column, 0), columns - 1), width, columns);
+            for (int r = 0; r < BAND; r++) {
+                bool inside = column >= 0 && column < columns && start + r >= 0 && start + r < rows;
+                for (int c = 0; c < 3; c++) {
+                    float above = blend_along(inputs[2 * r] + c, across);
+                    float below = blend_along(inputs[2 * r + 1] + c, across);
                     float colour = blend(above, below, down[r].fraction);
-                    out.at[k] = Out((row_inside && inside[k] ? colour : padding) * gain);
+                    out[r][c].at[k] = Out((inside ? colour : padding) * gain);
                 }
-                ((Pack<Out, 2>*)(y + (swap ? 2 - c : c) * plane + r * out_width))[pair] = out;
             }
         }
+        for (int r = 0; r < BAND; r++)
+            for (int c = 0; c < 3; c++)
+                ((Pack<Out, 2>*)(first_plane + (long long)c * step + r * out_width))[pair] = out[r][c];
     }
 }

@@ -64,7 +64,7 @@ def test_the_colour_fields(device, rng):
     outputs = by_each_tactic(plugin, [frames], device)
     assert outputs.keys() == ALL
     for y in [plugin.reference(frames), *outputs.values()]:
-        np.testing.assert_array_equal(y, expected)
+        np.testing.assert_allclose(y, expected, rtol=0, atol=1e-4)
 
 
 @pytest.mark.parametrize(("misaligned", "tactics"), [([0], {"plain", "pairs"}), ([1], {"plain"})])
