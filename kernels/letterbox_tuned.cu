@@ -1,5 +1,5 @@
 // One thread writes two neighbouring pixels with one store for each colour, in each row of a band.
-// A block takes a whole band, so no thread divides to find out where it is.
+// A block takes a whole band, so no thread divides to find its frame or its row.
 #include "letterbox.cuh"
 #include "tuned.cuh"
 
@@ -49,8 +49,8 @@ __global__ void letterbox_bands(const unsigned char* __restrict__ x, Out* __rest
     }
     if (STAGED) stage(inputs, row_bytes / 16);
 
-    Out* first_plane = swap ? y + 2 * plane : y;
-    int step = swap ? -plane : plane;  // to the next colour's
+    Out* first = swap ? y + 2LL * plane : y;  // where the first colour goes
+    int step = swap ? -plane : plane;
     for (int pair = threadIdx.x; pair < out_width / 2; pair += blockDim.x) {
         Pack<Out, 2> out[BAND][3];
         for (int k = 0; k < 2; k++) {
@@ -68,6 +68,6 @@ __global__ void letterbox_bands(const unsigned char* __restrict__ x, Out* __rest
         }
         for (int r = 0; r < BAND; r++)
             for (int c = 0; c < 3; c++)
-                ((Pack<Out, 2>*)(first_plane + (long long)c * step + r * out_width))[pair] = out[r][c];
+                ((Pack<Out, 2>*)(first + (long long)c * step + r * out_width))[pair] = out[r][c];
     }
 }

@@ -26,9 +26,7 @@ def by_each_tactic(plugin, inputs, device, misaligned=()):
     outputs = {}
     for tactic in tactics_of(plugin):
         with ExitStack() as held:
-            places = [
-                Place(x, x.itemsize * (n in misaligned), device, held) for n, x in enumerate([*inputs, *blanks])
-            ]
+            places = [Place(x, x.itemsize * (n in misaligned), device, held) for n, x in enumerate([*inputs, *blanks])]
             tensors = [place.tensor for place in places]
             launches = bind(plugin, Operands(tensors[: len(inputs)], tensors[len(inputs) :], {}), tactic)
             if launches is None:

@@ -99,7 +99,11 @@ def test_nan_spreads_as_in_onnx_runtime(device, rng):
 
 @pytest.mark.parametrize(
     "spelling",
-    [{}, {"axis": 3, "product": ("weights", "samples")}, {"mode": "bilinear", "padding_mode": "zeros", "align_corners": 0}],
+    [
+        {},
+        {"axis": 3, "product": ("weights", "samples")},
+        {"mode": "bilinear", "padding_mode": "zeros", "align_corners": 0},
+    ],
     ids=str,
 )
 def test_the_pattern_is_swapped(spelling, rng):
@@ -110,7 +114,14 @@ def test_the_pattern_is_swapped(spelling, rng):
 @pytest.mark.filterwarnings("error")  # it must not even be tried: on some values the results agree
 @pytest.mark.parametrize(
     "other",
-    [{"mode": "nearest"}, {"mode": "bicubic"}, {"padding_mode": "border"}, {"align_corners": 1}, {"axis": 2}, {"keepdims": 1}],
+    [
+        {"mode": "nearest"},
+        {"mode": "bicubic"},
+        {"padding_mode": "border"},
+        {"align_corners": 1},
+        {"axis": 2},
+        {"keepdims": 1},
+    ],
     ids=str,
 )
 def test_other_attributes_are_not_swapped(other, rng):

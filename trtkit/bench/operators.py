@@ -64,7 +64,7 @@ def letterbox() -> Workload:
         make_node("Div", ["small", "divisor"], ["picture"]),
         make_node("Pad", ["picture", "pads", "grey"], ["y"]),
     ]
-    constants = {
+    constants: dict[str, np.ndarray] = {
         "scales": np.array([1, 1, 0.5, 0.5], np.float32),
         "divisor": np.array(255, np.float16),
         "pads": np.array([0, 0, 140, 0] * 2),
@@ -96,7 +96,9 @@ def deformable() -> Workload:
         make_node("Mul", ["samples", "weights"], ["weighted"]),
         make_node("ReduceSum", ["weighted", "axes"], ["y"], keepdims=0),
     ]
-    layers = make_model(nodes, dict(zip(items, inputs, strict=True)), ["y"], {"axes": np.array([3])})
+    layers = make_model(
+        nodes, dict(zip(items, inputs, strict=True)), ["y"], {"axes": np.array([3])}
+    )
     return Workload(plugin, inputs, expected, in_torch, layers, {"tensorrt": 3.5})
 
 
