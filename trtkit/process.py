@@ -91,7 +91,8 @@ class Worker:
         """What the process has written to standard output and error since this was last asked."""
         self._log.seek(0)
         text = self._log.read().decode(errors="replace")
-        self._log.truncate(0)
+        self._log.seek(0)
+        self._log.truncate()
         return text
 
     def close(self) -> None:

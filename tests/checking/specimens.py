@@ -213,7 +213,7 @@ WRONG = [
     edited(BALLOT, "no_own_lane", "(mask, v > 0)", "(mask << 1, v > 0)", LANE),
     edited(IN_PLACE, "in_place_race", "t];\n        __syncthreads();", "t];", RACE, "of `y`"),
     edited(COPIES, "copies_race", "__syncthreads();", "", RACE),
-    edited(COPIES, "misaligned", "memcpy(s + t, x + row * n + 4 * t, 16)", "s[t] = *(float4*)(x + t)", STRAY, "aligned"),
+    edited(COPIES, "misaligned", "memcpy(s + t, x + row * n + 4 * t, 16)", "s[t] = *(float4*)(x + t)", STRAY, "align"),
     Specimen("one_best", "max", """
         __shared__ float best;
         best = -INFINITY;

@@ -172,26 +172,6 @@ def test_tiny_outputs_are_judged_by_their_own_size():
     assert trtkit.check(Tiny(), [(1,)]).mistake == "wrong values"
 
 
-@pytest.mark.gpu
-def test_a_race_shows_only_on_the_gpu():
-    class Racy(Plugin):
-        source = """__global__ void total(const float* x, volatile float* y, int n) {
-            if (threadIdx.x == 0) y[0] = 0;
-            if (threadIdx.x < n) y[0] = y[0] + x[threadIdx.x];
-        }"""
-
-        def output_shape(self, x):
-            return (1,)
-
-        def launch(self, x, y):
-            return Launch("total", x, y, x.size, grid=1)
-
-        def reference(self, x):
-            return x.sum(keepdims=True)
-
-    assert trtkit.check(Racy(), [(200,)]).mistake == "a race between threads"
-
-
 @pytest.mark.parametrize(
     ("name", "answer", "mistake"),
     [

@@ -75,13 +75,19 @@ def sanitize(tmp_path_factory):
             program.with_suffix(".cu").write_text(SOURCE + main)
             subprocess.run([find_nvcc(), "-arch=native", "-w", f"{program}.cu", "-o", program], check=True)
 
-    def objects(tool, specimen):
-        command = [sanitizer, "--tool", tool, "--error-exitcode", "9", program, str(specimens.index(specimen))]
-        done = subprocess.run(["timeout", "-k", "1", "20", *command], capture_output=True, text=True)
-        assert "Device not supported" not in done.stdout
-        return done.returncode != 0 or "Warning" in done.stdout
+    def objections(specimen):
+        found = []
+        for tool in ("synccheck", "memcheck", "racecheck"):
+            command = [sanitizer, "--tool", tool, "--error-exitcode", "9", program, str(specimens.index(specimen))]
+            done = subprocess.run(["timeout", "-s", "KILL", "15", *command], capture_output=True, text=True)
+            assert "Device not supported" not in done.stdout
+            if "SUMMARY" not in done.stdout:
+                return [*found, "a hang"]
+            if done.returncode or "Warning" in done.stdout:
+                found.append(tool)
+        return found
 
-    return lambda specimen: [tool for tool in ("memcheck", "racecheck", "synccheck") if objects(tool, specimen)]
+    return objections
 
 
 @pytest.mark.gpu

@@ -192,7 +192,7 @@ struct Operands {
     __nv_bfloat16 q, r;
     __nv_bfloat162 qq, rr;
 
-    __device__ __noinline__ Operands(const float* reals, const long long* wholes, double* spare)
+    __device__ __attribute__((noinline)) Operands(const float* reals, const long long* wholes, double* spare)
         : reals(reals), spare(spare) {
         t = blockIdx.x * blockDim.x + threadIdx.x;
         l = wholes[t], m = wholes[128 + t];
@@ -212,7 +212,9 @@ def source():
     methods, steps = [], []
     for number, expression in enumerate(OPERATIONS):
         groups = GROUPS if any(word in expression for word in ("block.", "block,", "block)", "warp", "eight")) else ""
-        methods.append(f"__device__ __noinline__ double2 f{number}() {{ {groups} return result({expression}); }}")
+        methods.append(
+            f"__device__ __attribute__((noinline)) double2 f{number}() {{ {groups} return result({expression}); }}"
+        )
         steps.append(f"out[{number * THREADS} + t] = Operands(reals, wholes, spare).f{number}();")
     head = "__global__ void all(const float* reals, const long long* wholes, double* spare, double2* out) {"
     return "\n".join([PRELUDE, *methods, "};", head, "int t = blockIdx.x * 64 + threadIdx.x;", *steps, "}"])

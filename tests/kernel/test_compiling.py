@@ -1,5 +1,8 @@
+import errno
+import secrets
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -69,7 +72,40 @@ def test_a_file_and_its_headers_are_read_and_edits_are_seen(device, tmp_path):
         kernel.compile("missing.cu")
 
 
-def test_several_processes_share_one_cache(device, tmp_path):
+def test_only_the_sources_own_headers_count_and_any_edit_is_seen(device, tmp_path, monkeypatch):
+    project, elsewhere, y = tmp_path / "a project é", tmp_path / "elsewhere", np.zeros(1, np.float32)
+    (project / "inner").mkdir(parents=True)
+    elsewhere.mkdir()
+    monkeypatch.chdir(elsewhere)
+    for name in ("grid.h", "threads.h", "cuda_fp16.h"):
+        (elsewhere / name).write_text("#error the working folder's")
+    (project / "k.cu").write_text('#include "grid.h"\n__global__ void one(float* y) { y[0] = VALUE; }')
+    (project / "grid.h").write_text("#define NAME <inner/threads.h>\n#include NAME")
+    for value in (1, 2):
+        (project / "inner/threads.h").write_text(f"#define VALUE {value}")
+        kernel.compile(project / "k.cu", device=device).run("one", y, grid=1, block=1)
+        assert y[0] == value
+    (project / "inner/threads.h").write_text("#define VALUE 1\nint mistake = nothing;")
+    with pytest.raises(CompileError, match=r"threads.h, line 2: .*nothing"):
+        kernel.compile(project / "k.cu", device=device)
+    (project / "grid.h").unlink()
+    with pytest.raises(CompileError, match=r"grid\.h"):
+        kernel.compile(project / "k.cu", device=device)
+
+
+def test_a_full_cache_is_named(monkeypatch):
+    write_bytes = Path.write_bytes
+
+    def fill_up(path, data):
+        write_bytes(path, data[:10])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    with pytest.raises(InputError, match=r"Cannot write the cache in .*: No space left.*TRTKIT_CACHE"):
+        kernel.compile(ONE.replace("1", str(secrets.randbits(30))), device="cpu")
+
+
+def test_several_processes_share_one_cache_and_a_truncated_file_is_rebuilt(device, tmp_path):
     script = f"""
     import numpy as np
     from trtkit import kernel
@@ -84,6 +120,11 @@ def test_several_processes_share_one_cache(device, tmp_path):
     written = binary.stat().st_mtime_ns
     python(script, env={"TRTKIT_CACHE": str(tmp_path)})
     assert binary.stat().st_mtime_ns == written
+
+    whole = binary.read_bytes()
+    binary.write_bytes(whole[:500])
+    assert python(script, env={"TRTKIT_CACHE": str(tmp_path)}).stdout == "1.0\n"
+    assert binary.stat().st_size > 500
 
 
 def test_an_unwritable_cache_is_explained(tmp_path, monkeypatch):

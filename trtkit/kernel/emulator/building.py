@@ -32,6 +32,9 @@ WATCH_FLAGS = ["-DTRTKIT_WATCHED", "-fsanitize=thread,alignment,float-cast-overf
 WATCH_FLAGS += ["-fno-builtin-memcpy", "-fno-builtin-memset", "-fno-optimize-sibling-calls"]
 # Used where the compiler knows them. saturate.s needs the red zone for itself.
 OPTIONAL_FLAGS = ["-mno-red-zone", "-fstack-clash-protection", "-Wno-maybe-uninitialized"]
+# g++ would merge like code from several lines, and a finding would name the wrong one.
+OPTIONAL_FLAGS += ["-fno-tree-sink -fno-tree-cselim -fno-tree-tail-merge -fno-crossjumping"]
+OPTIONAL_FAST_FLAGS = ["-fpeel-loops"]  # unrolls short loops, as nvcc and clang++ do
 OPTIONAL_WATCH_FLAGS = ["-ftrivial-auto-var-init=pattern"]
 
 
@@ -89,16 +92,16 @@ def require_compiler() -> str:
 
 def _flags(compiler: str, build: Build) -> list[str]:
     flags = [*COMMON_FLAGS, *KERNEL_FLAGS, *WARNING_FLAGS, build.value]
-    optional = OPTIONAL_FLAGS
+    optional = OPTIONAL_FLAGS + OPTIONAL_FAST_FLAGS
     if build is not Build.FAST:
         flags += WATCH_FLAGS
         optional = OPTIONAL_FLAGS + OPTIONAL_WATCH_FLAGS
-    return flags + [flag for flag in optional if _knows(compiler, flag)]
+    return flags + [flag for group in optional if _knows(compiler, group) for flag in group.split()]
 
 
 @cache
-def _knows(compiler: str, flag: str) -> bool:
-    command = [compiler, "-Werror", flag, "-fsyntax-only", "-x", "c++", os.devnull]
+def _knows(compiler: str, flags: str) -> bool:
+    command = [compiler, "-Werror", *flags.split(), "-fsyntax-only", "-x", "c++", os.devnull]
     return run_program(command).returncode == 0
 
 

@@ -118,6 +118,8 @@ def _support(outline: Outline, architecture: int | None) -> Support:
                 refusals[str(declaration.function)] = causes[0]
     if outline.host_functions or refusals:
         left_out += outline.unneeded
+    # A launch says which instance of a template it needs, so the source's own list is of no use.
+    left_out += [each for each in outline.needed if re.match(r"\s*template\s+\w", each.code)]
     return Support(outline, left_out, refusals, architecture)
 
 

@@ -80,7 +80,8 @@ public:
     }
 
 private:
-    static constexpr size_t FIRST_STACK = 1 << 20, STACK = 192 << 10;
+    // An odd number of pages spreads the stacks over the cache of address translations.
+    static constexpr size_t FIRST_STACK = 1 << 20, STACK = 196 << 10;
     Thread all[1024];
     FencedMemory stacks[1024];
     void* own_stack;
@@ -142,6 +143,10 @@ private:
         if (next == ready_count) return trtkit_switch(from, own_stack);
         running = ready[next++];
         all[running].state = State::Free;
+        if (next + 1 < ready_count) {  // so many stacks do not fit in the cache
+            const char* soon = (const char*)all[ready[next + 1]].stack;
+            for (int offset = 0; offset < 192; offset += 64) __builtin_prefetch(soon + offset);
+        }
         trtkit_switch(from, all[running].stack);
     }
 

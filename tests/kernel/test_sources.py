@@ -1,0 +1,240 @@
+"""What people paste: the emulator accepts what nvcc accepts, and refuses the rest with a reason."""
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+
+from trtkit import kernel
+from trtkit.errors import CompileError, InputError, KernelError, Notice, UnsupportedError
+from trtkit.kernel import compilers
+
+
+@pytest.fixture
+def no_nvcc(monkeypatch):
+    def refuse():
+        raise compilers.BackendError("nvcc was not found")
+
+    monkeypatch.setattr(kernel.nvcc, "find_nvcc", refuse)
+
+
+@pytest.fixture
+def nvcc():
+    try:
+        compilers.find_nvcc()
+    except compilers.BackendError as error:
+        pytest.skip(str(error))
+
+
+def with_body(body):
+    return f"// asm in a comment is fine\n__global__ void k(float* y, int n) {{\n{body}\n}}"
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ("atomicMax(y, 1.f);", "atomicMax"),
+        ("atomicAdd((long long*)y, 1LL);", "long long"),
+        ("__shared__ float s = 0;", "cannot have an initial value"),
+        ("float a[n]; y[0] = a[0] = 1;", "variable length"),
+        ("y[0] = rand();", r"`rand\(\)` is for the host"),
+        ("__shared__ float s[20000]; y[0] = s[n];", "48 KiB"),
+        ("y[0] = __half(y[1]) * 2.f;", "Give both sides the same type"),
+        ("y[0]\u00a0= 1;", "no-break space.*slide"),
+        ("printf(\u201chello\u201d);", "quotation mark.*slide"),
+    ],
+)
+def test_what_nvcc_refuses_is_refused_without_it(body, said, no_nvcc):
+    with pytest.raises(CompileError, match=f"line 3.*{said}") as raised:
+        kernel.compile(with_body(body), device="cpu")
+    assert raised.type is CompileError
+
+
+@pytest.mark.parametrize(
+    ("body", "name", "feature"),
+    [
+        ('asm("exit;");', "asm", "inline assembly"),
+        ("y[0] = tex2D<float>(n, 0, 0);", "tex2D", "textures"),
+        ("nvcuda::wmma::fill_fragment(y, 0);", "wmma", "tensor cores"),
+        ("cub::BlockScan<int, 32> scan;", "cub::BlockScan", "CUB beyond"),
+        ("__nv_fp8_e4m3 small;", "__nv_fp8_e4m3", "floats of 8 bits"),
+        ("cooperative_groups::this_grid().sync();", r"this_grid\(\).sync", "barriers across the grid"),
+    ],
+)
+def test_what_the_emulator_lacks_is_named(body, name, feature, no_nvcc):
+    with pytest.raises(UnsupportedError, match=f"line 3: `{name}`.*has no {feature}"):
+        kernel.compile(with_body(body), device="cpu")
+    kernel.require_compiles(with_body(body))
+
+
+def test_nvcc_tells_a_lack_from_a_mistake(nvcc):
+    valid, invalid = with_body("y[0] = erfinvf(y[1]);"), with_body('asm("exit;"); y[0] = typo;')
+    with pytest.raises(UnsupportedError, match=r"(?s)nvcc accepts.*erfinvf"):
+        kernel.compile(valid, device="cpu")
+    kernel.require_compiles(valid)
+    with pytest.raises(CompileError, match="typo") as raised:
+        kernel.compile(invalid, device="cpu")
+    assert raised.type is CompileError
+
+
+def test_require_compiles_falls_back_on_the_emulator(no_nvcc):
+    with pytest.raises(CompileError, match="line 3"):
+        kernel.require_compiles(with_body("this is not CUDA;"))
+
+
+USUAL = """
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+#include "device_launch_parameters.h"
+#include <math_constants.h>
+#include <cfloat>
+#if 0
+__global__ void hidden(float* y) { not even C++ }
+#endif
+#define KERNEL(name) extern "C" __global__ void name
+enum Mode { SLOW, QUICK };
+__device__ __noinline__ float force(float thrust, float mass) { return thrust/mass; }
+
+KERNEL(usual)(float* y, Mode mode, const float* absent) {
+    __shared__ extern float s[];
+    static __shared__ __align__(16) float a[2][2], b;
+    __shared__ union { int whole; float real; } either;
+    __sincosf(0.f, s, s + 1);
+    a[1][1] = b = either.real = force(6, 3);
+    y[0] = INT_MAX > 0 && CUDART_INF_F > FLT_MAX && mode == QUICK && !absent;
+    y[1] = s[1] + [=] { return a[1][1] + b + either.real; }();
+#if __CUDA_ARCH__ >= 530
+    y[2] = 1;
+#endif
+}"""
+
+
+def test_the_usual_headers_and_spellings(device):
+    y = np.zeros(3, np.float32)
+    module = kernel.compile(USUAL, device=device)
+    module.run("usual", y, 1, None, grid=1, block=1, shared=8)
+    assert y.tolist() == [1, 7, 1] and module.kernels == ["usual"]
+
+
+def test_a_kernel_may_share_its_name_with_a_library_function(device):
+    y = np.zeros(1, np.float32)
+    kernel.compile("__global__ void div(float* y) { *y = 1; }", device=device).run("div", y, grid=1, block=1)
+    assert y[0] == 1
+
+
+def test_casts_saturate_even_in_a_vectorized_loop(device):
+    source = """__global__ void k(const float* x, signed char* y, int* wide) {
+        float values[8];
+        int wholes[8];
+        for (int i = 0; i < 8; i++) values[i] = x[i];
+        for (int i = 0; i < 8; i++) wholes[i] = values[i] * 10;
+        for (int i = 0; i < 8; i++) wide[i] = wholes[i], y[i] = max(-128, min(127, wholes[i]));
+    }"""
+    x = np.float32([1e9, np.inf, -1e9, -np.inf, np.nan, 1.25, -1.25, 0])
+    y, wide = np.zeros(8, np.int8), np.zeros(8, np.int32)
+    kernel.compile(source, device=device).run("k", x, y, wide, grid=1, block=1)
+    assert y.tolist() == [127, 127, -128, -128, 0, 12, -12, 0] and wide[0] == 2**31 - 1
+
+
+def test_a_missing_return_is_a_warning_and_then_an_error():
+    source = "__device__ float twice(float x) {\n x *= 2;\n}\n__global__ void k(float* y) { *y = twice(*y); }"
+    with pytest.warns(Notice, match="line 3: warning: .*return"):
+        module = kernel.compile(source, device="cpu")
+    with pytest.raises(KernelError, match="must return a value"):
+        module.run("k", np.zeros(1, np.float32), grid=1)
+
+
+@pytest.mark.gpu
+def test_nvccs_warnings_are_shown():
+    with pytest.warns(Notice, match="line 3: warning: .*division by zero"):
+        kernel.compile(with_body("y[0] = n / 0;"), device="gpu")
+
+
+def test_a_utf16_file_is_named_as_such(tmp_path):
+    (tmp_path / "k.cu").write_text(with_body(""), encoding="utf-16")
+    with pytest.raises(InputError, match=r"probably UTF-16.*Save it as UTF-8"):
+        kernel.compile(tmp_path / "k.cu")
+
+
+def test_templates_take_any_parameters(device):
+    source = """
+    namespace a { namespace {
+    template <typename T, int N, bool NEGATE, typename Out = float>
+    __global__ void scale(const T* x, Out* y) { y[threadIdx.x] = (float)x[threadIdx.x] * (NEGATE ? -N : N); }
+    } }
+    template __global__ void a::scale<int, 9, true>(const int*, float*);"""
+    module = kernel.compile(source, device=device)
+    for dtype, template, factor in [(bfloat16, (3, True), -3), (np.uint8, (2, False, "float"), 2)]:
+        y = np.zeros(2, np.float32)
+        module.run("scale", np.array([1, 2], dtype), y, grid=1, block=2, template=(dtype, *template))
+        assert y.tolist() == [factor, 2 * factor]
+    with pytest.raises(InputError, match=r"template<typename T, int N, .*template=\("):
+        module.run("scale", y, y, grid=1)
+    with pytest.raises(InputError, match=r"cannot take 1\.5"):
+        module.run("scale", y, y, grid=1, template=(1.5,))
+
+
+def test_bfloat16_and_bool_as_tensors_and_values(device):
+    source = """template <class T> __global__ void k(const T* x, const bool* keep, T other, T* y) {
+        y[threadIdx.x] = keep[threadIdx.x] ? x[threadIdx.x] : other;
+    }"""
+    x, y = np.array([1.5, 3e30], bfloat16), np.zeros(2, bfloat16)
+    module = kernel.compile(source, bfloat16, device)
+    module.run("k", x, np.array([False, True]), -2.5, y, grid=1, block=2)
+    assert y.tolist() == [-2.5, x[1]]
+    with pytest.raises(InputError, match="points at bfloat16"):
+        module.run("k", np.zeros(2, np.float16), np.array([False, True]), 0, y, grid=1, block=2)
+
+
+def test_shared_memory_past_48_kib(device):
+    source = """__global__ void k(int* y) {
+        extern __shared__ int s[];
+        s[threadIdx.x * 20000] = threadIdx.x + 1;
+        __syncthreads();
+        y[threadIdx.x] = s[(1 - threadIdx.x) * 20000];
+    }"""
+    y = np.zeros(2, np.int32)
+    kernel.compile(source, device=device).run("k", y, grid=1, block=2, shared=80_004)
+    assert y.tolist() == [2, 1]
+
+
+WHOLE_FILE = """
+#include <iostream>
+#include <vector>
+#include <helper_that_is_missing.h>
+using namespace std;
+constexpr int STEP = 2;
+struct Pair { float a, b; };
+static HelperHandle handle;
+class Runner : public HelperBase { public: Runner() : count{1} {} int count; };
+
+__device__ float combine(Pair pair) { return pair.a + STEP * pair.b; }
+__global__ void add(float* y) { y[threadIdx.x] = combine({y[threadIdx.x], 1}); }
+__global__ void sampled(float* y, cudaTextureObject_t image) { *y = tex1D<float>(image, 0.f); }
+
+void add(vector<float>& values) { add<<<1, 4>>>(helper_upload(values)); }
+int main() {
+    HELPER_CHECK(cudaDeviceSynchronize());
+    cout << "}" << '{' << endl;
+}
+"""
+
+
+def test_a_whole_file_runs_without_its_host_code(device):
+    y = np.zeros(2, np.float32)
+    with pytest.warns(Notice, match="not its host code: add, main"):
+        module = kernel.compile(WHOLE_FILE, device=device)
+    module.run("add", y, grid=1, block=2)
+    assert y.tolist() == [2, 2]
+    if device == "cpu":
+        with pytest.raises(UnsupportedError, match="textures"):
+            module.run("sampled", y, 0, grid=1)
+
+
+def test_assembly_with_a_plain_alternative_runs_the_alternative(no_nvcc):
+    y = np.zeros(1, np.float32)
+    body = '#if __CUDA_ARCH__ >= 800\nasm("mov.f32 %0, 1.;" : "=f"(*y));\n{}#endif'
+    module = kernel.compile(with_body(body.format("#else\n*y = 1;\n")), device="cpu")
+    module.run("k", y, 1, grid=1, block=1)
+    assert y[0] == 1 and "__CUDA_ARCH__ is 750" in module.notes[0]
+    with pytest.raises(UnsupportedError):
+        kernel.compile(with_body(body.format("")), device="cpu")
