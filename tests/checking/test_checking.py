@@ -133,10 +133,11 @@ def test_mistakes_in_the_python_parts():
 
 def test_a_sum_in_float16_is_caught():
     source = """template <typename T> __global__ void row_mean(const T* x, T* y, int height, int width) {
-        if (threadIdx.x >= height) return;
+        int row = blockIdx.x * blockDim.x + threadIdx.x;
+        if (row >= height) return;
         T sum = 0;
-        for (int i = 0; i < width; i++) sum += x[threadIdx.x * width + i];
-        y[threadIdx.x] = (float)sum / width;
+        for (int i = 0; i < width; i++) sum += x[row * width + i];
+        y[row] = (float)sum / width;
     }"""
     assert exercise("row_mean", source).mistake == "precision lost in a narrow type"
 
