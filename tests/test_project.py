@@ -1,11 +1,13 @@
 """The manual's code, the layering, and installing."""
 
 import ast
+import graphlib
 import os
 import re
 import shutil
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
@@ -29,7 +31,10 @@ LAYERS = [
 LAYERS += ["engine", "quicktest", "mnist", "doctor", "teach", "bench", "cli", "__main__"]
 
 
-@pytest.mark.parametrize(("page", "printed"), [("README.md", "99.4% on "), ("docs/writing-a-plugin.md", "")])
+@pytest.mark.parametrize(
+    ("page", "printed"),
+    [("README.md", "99.4% on "), ("docs/writing-a-plugin.md", ""), ("docs/your-own-model.md", "all stages")],
+)
 def test_the_manuals_code_runs(page, printed, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks and printed in python("\n".join(blocks), cwd=tmp_path).stdout
@@ -104,3 +109,21 @@ def test_an_install_works_read_only_and_from_anywhere(way, tmp_path):
         for path in files:
             path.chmod(0o700)
         shutil.rmtree(site)
+
+
+def test_no_two_classes_share_a_name():
+    trees = [ast.parse(path.read_text()) for path in (ROOT / "trtkit").rglob("*.py")]
+    names = Counter(node.name for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_no_modules_import_each_other():
+    """Not even for types alone, or inside a function. A package's __init__ only gathers names."""
+    imports = {}
+    for path in (ROOT / "trtkit").rglob("[!_]*.py"):
+        nodes = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
+        names = {
+            name for node in nodes for alias in node.names for name in (node.module, f"{node.module}.{alias.name}")
+        }
+        imports[".".join(path.relative_to(ROOT).with_suffix("").parts)] = names
+    assert "trtkit.plugin.base" in graphlib.TopologicalSorter(imports).static_order()

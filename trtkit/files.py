@@ -34,7 +34,8 @@ def cache_folder(name: str) -> Path:
             raise PermissionError(0, "Permission denied")
     except OSError as error:
         raise InputError(
-            f"Cannot write the cache in {folder}: {error.strerror}. Set TRTKIT_CACHE to a writable folder."
+            f"Cannot write the cache in {folder}: {error.strerror}. "
+            "Set TRTKIT_CACHE to a writable folder."
         ) from None
     return folder
 

@@ -13,7 +13,8 @@ ModelLike = onnx.ModelProto | PathLike
 def read_model(model: ModelLike) -> onnx.ModelProto:
     """A private copy of the model, with any external weights read in."""
     if isinstance(model, onnx.ModelProto):
-        name, proto = "The model", onnx.ModelProto()
+        name = "The model"
+        proto = onnx.ModelProto()
         proto.CopyFrom(model)
     else:
         path = existing_file(model, "an ONNX model")

@@ -72,7 +72,8 @@ def test_from_a_refused_model_to_a_verified_engine(rtx, tmp_path):
 
     kernel = tmp_path / "det_plugin.cu"
     work = """const T* m = x + 9 * i;
-    y[i] = m[0] * (m[4] * m[8] - m[5] * m[7]) - m[1] * (m[3] * m[8] - m[5] * m[6]) + m[2] * (m[3] * m[7] - m[4] * m[6]);"""
+    y[i] = m[0] * (m[4] * m[8] - m[5] * m[7]) - m[1] * (m[3] * m[8] - m[5] * m[6])
+        + m[2] * (m[3] * m[7] - m[4] * m[6]);"""
     kernel.write_text(kernel.read_text().replace("// TODO: store y[i]", work))
     run("build m.onnx --use-plugins --plugins det_plugin.py --saveEngine=e --profile 1/2/8")
     line = "run e --plugins det_plugin.py --input x=a=b.npy --compare m.onnx"

@@ -42,6 +42,13 @@ def test_the_format_1_file_opens(build):
     assert engine(X).tolist() == Y and engine(X.repeat(4, 0)).shape == (4, 1, 4, 4)
 
 
+@pytest.mark.filterwarnings("ignore:.*Rebuilding")
+def test_the_format_2_file_opens(build):
+    """It holds a constant, and an input that is left out. Never regenerate it either."""
+    engine = trtkit.load(FORMAT_1.with_stem("format2"), build.keywords["backend"])
+    assert engine(np.float32([[1, 2, 3]])).tolist() == [[11, 22, 33]]
+
+
 def test_plugins_made_in_a_loop_survive_into_a_new_process(build, tmp_path, rng):
     x, sizes = noise(rng, (1, 1, 160, 160)), (80, 40, 20)
     nodes = [plugin_node(MaxPool((size, size), (size, size)), ["x"], [f"y{size}"]) for size in sizes]

@@ -149,7 +149,7 @@ def test_the_build_times_the_tactics_and_the_file_keeps_their_order(gpu_backend,
         with trtkit.trace() as events:
             assert all(engine(np.zeros(size, np.float32)).all() for size in (6, 99, 200))
     assert {event.arguments["launch"].kernel for event in events if event.step == "launch"} <= {"add", "quick"}
-    with pytest.raises(PluginError, match="The tactic quick of Racer.. is wrong"):
+    with pytest.raises(PluginError, match=r"The tactic quick of Racer\(\) is wrong"):
         trtkit.build(with_tactics(2), [6], gpu_backend, staged=True)
 
 

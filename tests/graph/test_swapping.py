@@ -10,7 +10,7 @@ from onnx.helper import make_node
 import trtkit
 from tests.support import SumAndDifference, define_add, noise, onnx_runtime
 from trtkit import Launch, Plugin, make_model, plugin_node
-from trtkit.errors import InputError, MismatchError, Notice
+from trtkit.errors import InputError, MismatchError, Notice, PluginError
 from trtkit.plugin import Port, pattern
 from trtkit.plugins import BatchTile, MaxPool
 
@@ -85,7 +85,8 @@ class Norm(Plugin):
         float mean = 0, variance = 0;
         for (int i = 0; i < width; i++) mean += row[i] / width;
         for (int i = 0; i < width; i++) variance += (row[i] - mean) * (row[i] - mean) / width;
-        for (int i = 0; i < width; i++) y[blockIdx.x * width + i] = (row[i] - mean) / sqrtf(variance + 1e-5f) * scale[i];
+        for (int i = 0; i < width; i++)
+            y[blockIdx.x * width + i] = (row[i] - mean) / sqrtf(variance + 1e-5f) * scale[i];
     }"""
 
     def output_shape(self, x, scale):
@@ -149,6 +150,10 @@ class Gelu(Plugin):
     def decomposed(op, x):
         return x * (op.Erf(x / math.sqrt(2)) + 1) * 0.5
 
+    @pattern
+    def grouped_by_dynamo(op, x):
+        return x * (0.5 * (op.Erf(x / math.sqrt(2)) + 1))
+
 
 def encoder(rng, layers=2, width=16):
     """A transformer encoder, with GELU in the five nodes that exporters write before opset 20."""
@@ -180,6 +185,20 @@ def test_a_transformers_gelu_is_fused_by_pattern(build, rng):
     with build(fused, [(1, 2, 4)]) as engine:
         tolerance = 1e-5 if engine.backend == "cpu" else 3e-3
         np.testing.assert_allclose(engine(x), onnx_runtime(model, x=x)[0], atol=tolerance)
+
+
+def test_a_pattern_that_matches_nothing_says_so():
+    assert "Gelu's patterns match nowhere" in swapped(layer_norm({}, {}), [Gelu])[1]
+
+
+def test_a_pattern_that_is_written_wrongly_is_named():
+    class Method(Gelu):
+        @pattern
+        def decomposed(self, op, x):
+            return op.Erf(x)
+
+    with pytest.raises(PluginError, match=r"Method.decomposed.*Start with `op`"):
+        trtkit.use_plugins(layer_norm({}, {}), [Method])
 
 
 def test_a_pattern_whose_kernel_differs_is_refused(rng):

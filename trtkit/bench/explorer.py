@@ -1,4 +1,4 @@
-"""One update of the digit explorer on the CPU backend: from a finished stroke to the new picture."""
+"""One update of the digit explorer on the CPU: from a finished stroke to the new picture."""
 
 import base64
 import io
@@ -13,12 +13,11 @@ from trtkit.errors import PluginError
 
 
 def measure(case: str) -> Row:
+    """Time it for drawings of each digit in turn."""
     from trtkit.teach import DigitExplorer
 
-    explorer, drawings = (
-        DigitExplorer(backend="cpu"),
-        itertools.cycle([(n, _drawing(n)) for n in range(10)]),
-    )
+    explorer = DigitExplorer(backend="cpu")
+    drawings = itertools.cycle([(n, _drawing(n)) for n in range(10)])
 
     def update() -> None:
         digit, explorer.pad.png = next(drawings)

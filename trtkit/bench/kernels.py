@@ -24,26 +24,30 @@ CPU_SHRINK = 32  # the CPU gets this much smaller a batch
 
 
 @dataclass(frozen=True)
-class Workload:
+class Sized:
+    """A plugin, and the size at which it is timed."""
+
     plugin: Plugin
     shape: tuple[int, ...]  # of the input; for BatchTile, of the output
 
     @property
     def dtypes(self) -> list[str]:
+        """The names of the types that it takes."""
         return [np.dtype(dtype).name for dtype in self.plugin.dtypes]
 
 
 CASES = {
-    "pool-2x2-s2": Workload(MaxPool(), (256, 64, 112, 112)),
-    "pool-3x3-s2-p1": Workload(MaxPool((3, 3), (2, 2), (1, 1)), (256, 64, 112, 112)),
-    "pool-mnist": Workload(MaxPool(), (32768, 8, 28, 28)),
-    "resize-2": Workload(ResizeNearest(2), (64, 256, 56, 56)),
-    "resize-1.5": Workload(ResizeNearest(1.5), (64, 256, 56, 56)),
-    "tile-256": Workload(BatchTile(), (256, 256, 56, 56)),
+    "pool-2x2-s2": Sized(MaxPool(), (256, 64, 112, 112)),
+    "pool-3x3-s2-p1": Sized(MaxPool((3, 3), (2, 2), (1, 1)), (256, 64, 112, 112)),
+    "pool-mnist": Sized(MaxPool(), (32768, 8, 28, 28)),
+    "resize-2": Sized(ResizeNearest(2), (64, 256, 56, 56)),
+    "resize-1.5": Sized(ResizeNearest(1.5), (64, 256, 56, 56)),
+    "tile-256": Sized(BatchTile(), (256, 256, 56, 56)),
 }
 
 
 def measure(name: str, dtype: str, peers: Sequence[str]) -> Row:
+    """Time one case in one type, against these peers."""
     plugin = CASES[name].plugin
     inputs, expected = _data(CASES[name], dtype)
     skipped = {}
@@ -74,9 +78,10 @@ def measure(name: str, dtype: str, peers: Sequence[str]) -> Row:
     return row
 
 
-def _data(case: Workload, dtype: str) -> tuple[list[np.ndarray], np.ndarray]:
-    """Seven random items, repeated: every output value is checked, and the reference stays quick."""
-    batch, item = case.shape[0] // (CPU_SHRINK if why_no_gpu() else 1), case.shape[1:]
+def _data(case: Sized, dtype: str) -> tuple[list[np.ndarray], np.ndarray]:
+    """Seven random items, repeated: every output is checked, and the reference stays quick."""
+    batch = case.shape[0] // (CPU_SHRINK if why_no_gpu() else 1)
+    item = case.shape[1:]
     block = np.random.default_rng(0).uniform(-127, 127, (7, *item)).astype(dtype)
     if isinstance(case.plugin, BatchTile):
         inputs = [np.zeros((batch, 1), dtype), block[:1]]
@@ -116,16 +121,15 @@ def _torch(plugin: Any, x: np.ndarray, expected: np.ndarray, *, compiled: bool) 
 
     if not why_no_gpu() and not torch.cuda.is_available():
         raise BackendError("this PyTorch has no CUDA")
-    layers, batch = torch.nn.functional, len(expected)
+    layers = torch.nn.functional
+    batch = len(expected)
     operations: dict[type, Callable[[Any], Any]] = {
         MaxPool: lambda x: layers.max_pool2d(x, plugin.kernel_shape, plugin.strides, plugin.pads),
         ResizeNearest: lambda x: layers.interpolate(x, scale_factor=plugin.scale),
         BatchTile: lambda x: x.repeat(batch, 1, 1, 1),
     }
-    operation, tensor = (
-        operations[type(plugin)],
-        torch.from_numpy(x).to("cpu" if why_no_gpu() else "cuda"),
-    )
+    operation = operations[type(plugin)]
+    tensor = torch.from_numpy(x).to("cpu" if why_no_gpu() else "cuda")
     with warnings.catch_warnings(action="ignore"):
         if compiled:
             torch.compiler.reset()  # or else it falls back to eager mode after a few shapes

@@ -13,6 +13,7 @@ COMMANDS = {  # with the target in seconds
 
 
 def measure(case: str) -> Row:
+    """Time one of the commands."""
     arguments, seconds = COMMANDS[case]
     timer = on_host(
         lambda: subprocess.run([sys.executable, *arguments], capture_output=True, check=True)

@@ -1,3 +1,5 @@
+"""`trtkit bench`"""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +21,7 @@ def bench(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Time the kernels and MNIST against their peers: on the GPU if there is one, else on the CPU."""
+    """Time the kernels and MNIST against their peers, on the GPU if there is one."""
     from trtkit.bench import run
 
     report = run(case, peer, progress=err.print)

@@ -1,3 +1,5 @@
+"""`trtkit build`"""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -41,25 +43,28 @@ def build(
     import trtkit
     from trtkit import mnist
     from trtkit.engine.inspection import inspect
+    from trtkit.onnx_file import ModelLike
     from trtkit.plugin import registry
 
     profiles = [parse_profile(text) for text in profile or []]
     if model and (precision or fused):
         raise InputError(
-            "--precision and --fused are for the MNIST model. Your model runs in the types it was exported with."
+            "--precision and --fused are for the MNIST model. "
+            "Your model runs in the types it was exported with."
         )
     for given in filter(None, [model, *(plugins or [])]):
         if given.resolve() == save_engine.resolve():
             raise InputError(f"--saveEngine would overwrite {given}. Choose another name.")
     import_plugins(plugins)
-    if model:
-        source = (
-            trtkit.use_plugins(model, list(reversed(registry.classes.values())))
-            if use_plugins
-            else model
-        )
+    source: ModelLike
+    if model is None:
+        source = mnist.model(precision or "fp32", fused=fused)
+        profiles = profiles or MNIST_PROFILES
+    elif use_plugins:
+        newest_first = list(reversed(registry.classes.values()))
+        source = trtkit.use_plugins(model, newest_first, explain=err.print)
     else:
-        source, profiles = mnist.model(precision or "fp32", fused=fused), profiles or MNIST_PROFILES
+        source = model
 
     with err.status("Building") as status:
         show = (lambda text: status.update(err.render_str(text))) if err.is_terminal else None

@@ -1,3 +1,5 @@
+"""`trtkit infer`"""
+
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,7 +11,7 @@ from trtkit.cli.output import Json, out, print_json
 from trtkit.errors import InputError
 
 if TYPE_CHECKING:
-    from trtkit.mnist.verification import Answer
+    from trtkit.mnist.verification import Reading
 
 SHADES = " .:-=+*#%@"
 
@@ -29,7 +31,7 @@ def infer(
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
-    """Classify digits with each profile of an engine. Passes if all are right, with probability above 0.9."""
+    """Classify digits with each profile. Passes if all are right, with probability above 0.9."""
     import numpy as np
 
     import trtkit
@@ -85,13 +87,13 @@ def infer(
     raise typer.Exit(1 if failed else 0)
 
 
-def _as_dict(answer: "Answer") -> dict[str, Any]:
+def _as_dict(answer: "Reading") -> dict[str, Any]:
     fields = {name: getattr(answer, name) for name in ("name", "expected", "digit", "passed")}
     return fields | {"probabilities": answer.probabilities.tolist()}
 
 
-def _drawing(answer: "Answer") -> str:
-    """The image, two rows to a line because characters are tall, with the probabilities beside it."""
+def _drawing(answer: "Reading") -> str:
+    """The image, two rows to a line since characters are tall, with its probabilities."""
     ink = answer.image.reshape(14, 2, 28).mean(axis=1)
     art = [
         "".join(SHADES[round(value * (len(SHADES) - 1))] for value in row) for row in ink.tolist()

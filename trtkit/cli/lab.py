@@ -1,3 +1,5 @@
+"""`trtkit lab`"""
+
 import subprocess
 from pathlib import Path
 from typing import Annotated
@@ -16,7 +18,10 @@ def lab(
         bool, typer.Option("--copy-only", help="Do not start JupyterLab.")
     ] = False,
 ) -> None:
-    """Copy the notebooks to a folder, keeping your edits, and open JupyterLab. Other options go to JupyterLab."""
+    """Copy the notebooks to a folder, keeping your edits, and open JupyterLab.
+
+    Other options go to JupyterLab.
+    """
     from trtkit.teach.course import copy_course, lab_command
 
     extra = list(context.args)

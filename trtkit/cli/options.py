@@ -53,5 +53,6 @@ def parse_profile(text: str) -> Any:
         return profile
     except ValueError:
         raise InputError(
-            f"Cannot read --profile {text}. Write a batch (5), a range (1/8/64) or shapes (x:1x3x32x32)."
+            f"Cannot read --profile {text}. "
+            "Write a batch (5), a range (1/8/64) or shapes (x:1x3x32x32)."
         ) from None

@@ -14,4 +14,5 @@ Json = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 
 
 def print_json(report: Any) -> None:
+    """Print a report for other programs to read."""
     print(json.dumps(report, indent=2))

@@ -23,7 +23,7 @@ JUNK = 0x55
 
 
 @dataclass(frozen=True)
-class Trial:
+class TacticRun:
     """What one tactic gave, and how to time it."""
 
     outputs: list[np.ndarray]
@@ -32,7 +32,7 @@ class Trial:
 
 def try_tactics(
     plugin: Plugin, arrays: Sequence[np.ndarray | None], memory: Memory
-) -> dict[str, Trial]:
+) -> dict[str, TacticRun]:
     """Run each tactic that suits these inputs once. Call it inside `with gpu():`."""
     inputs = [None if x is None else memory.upload(x) for x in arrays]
     written = [memory.zeros(need.shape, need.dtype) for need in layout(plugin, inputs).written]
@@ -44,7 +44,7 @@ def try_tactics(
             bound.enqueue(None)
             gpu().wait(None, [str(bound)])
             timer = on_device(partial(bound.enqueue, None))
-            trials[tactic.name] = Trial(download_results(plugin, written), timer)
+            trials[tactic.name] = TacticRun(download_results(plugin, written), timer)
     return trials
 
 

@@ -11,7 +11,7 @@ from onnx import numpy_helper
 from trtkit.errors import InputError, Notice
 from trtkit.graph.nodes import class_of, describe, is_standard, node_inputs, plain_value
 from trtkit.graph.parts import Parts
-from trtkit.graph.patterns import find_patterns
+from trtkit.graph.patterns import find_patterns, has_patterns
 from trtkit.graph.ports import infer_ports
 from trtkit.graph.replacing import Comparison, Swap, apply, lost_inputs
 from trtkit.graph.tidying import tidy
@@ -45,7 +45,12 @@ def use_plugins(
     parts = Parts(tidy(read_model(model)))
     say = explain or (lambda _: None)
     ports = infer_ports(parts)
-    doubtful = [swap for cls in plugins for swap in find_patterns(parts, cls)]
+    doubtful: list[Swap] = []
+    for cls in filter(has_patterns, plugins):
+        matches = list(find_patterns(parts, cls))
+        doubtful += matches
+        if not matches:
+            say(f"{cls.__name__}'s patterns match nowhere. Brackets and constants must agree too.")
     trusted: list[Swap] = []
     for node in parts.nodes:
         if offer := _offer(parts, node, ports, plugins, say):

@@ -1,4 +1,4 @@
-"""The running example: handwritten digits, a small network with plugins, and a check of its answers."""
+"""The running example: handwritten digits, a small network with plugins, and a check of it."""
 
 from trtkit.mnist.data import sample_digit, sample_path, test_set
 from trtkit.mnist.images import read_digit

@@ -19,6 +19,7 @@ test_set.__test__ = False  # type: ignore[attr-defined]  # so that pytest does n
 
 
 def sample_path(digit: int) -> Path:
+    """Where the sample of this digit is, as a PGM file."""
     if digit not in range(10):
         raise InputError(f"There is no sample of {digit!r}. Choose a digit from 0 to 9.")
     return bundled("data") / f"{int(digit)}.pgm"

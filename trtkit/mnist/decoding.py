@@ -41,7 +41,8 @@ def decode(file: Path | io.BytesIO, name: str) -> np.ndarray:
         ) from None
     except Image.UnidentifiedImageError:
         raise InputError(
-            f"{name} is not an image that can be read. Save it as PNG or JPEG; HEIC, PDF and SVG do not work."
+            f"{name} is not an image that can be read. "
+            "Save it as PNG or JPEG; HEIC, PDF and SVG do not work."
         ) from None
     except Exception as error:  # each decoder has its own errors for bad data
         raise InputError(
@@ -50,6 +51,8 @@ def decode(file: Path | io.BytesIO, name: str) -> np.ndarray:
 
 
 def to_grey(image: Image.Image) -> np.ndarray:
+    """The picture's brightness as an array, shrunk to a size that is quick to work on."""
+
     def values(band: Image.Image) -> np.ndarray:
         return np.asarray(band.reduce(math.ceil(max(band.size) / WORKING_SIDE)), np.float64)
 
@@ -64,7 +67,8 @@ def to_grey(image: Image.Image) -> np.ndarray:
         return values(image.getchannel("L") if image.mode == "LAB" else image.convert("L")) / 255
 
     image = image.convert("RGBA")
-    grey, alpha = values(image.convert("L")) / 255, values(image.getchannel("A")) / 255
+    grey = values(image.convert("L")) / 255
+    alpha = values(image.getchannel("A")) / 255
     if np.ptp(alpha) < MIN_CONTRAST and alpha.any():
         return grey
     solid = alpha > 0.9 * alpha.max()

@@ -1,7 +1,7 @@
 """Turn a photo, scan or drawing of one digit into what the network was trained on.
 
-MNIST's digits are light on black, fitted into a 20-pixel box and centred by mass in 28x28. So: decode to
-grey, locate the digit, lift its ink off the paper, and frame it in the same way.
+MNIST's digits are light on black, fitted into a 20-pixel box and centred by mass in 28x28. So:
+decode to grey, locate the digit, lift its ink off the paper, and frame it in the same way.
 """
 
 import io
@@ -15,7 +15,8 @@ from trtkit.files import PathLike, existing_file
 from trtkit.mnist.decoding import MIN_CONTRAST, decode
 from trtkit.mnist.morphology import around, bounds, cells, connected, resize
 
-SIDE, BOX = 28, 20
+SIDE = 28
+BOX = 20
 STROKE = 0.11  # MNIST's usual stroke width, as a share of the digit's size
 
 
@@ -47,7 +48,7 @@ def read_digit(
 
 
 def with_margin(grey: np.ndarray) -> np.ndarray:
-    """Give paper back to a digit that was cropped to its edges, or its holes would pass for the ink."""
+    """Give paper back to a digit cropped to its edges, or its holes would pass for the ink."""
     level = (grey - grey.min()) / np.ptp(grey)
     edges = [level[0], level[-1], level[:, 0], level[:, -1]]
     light_paper = level[[0, 0, -1, -1], [0, -1, 0, -1]].mean() + np.concatenate(edges).mean() > 1
@@ -59,17 +60,20 @@ def with_margin(grey: np.ndarray) -> np.ndarray:
 
 
 def locate(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """The picture as dark ink on light paper, and a mask near the digit's outline. None if it is blank."""
+    """The picture as dark ink on light paper, and a mask near the digit. None if it is blank."""
     cell = math.ceil(max(grey.shape) / np.clip(max(grey.shape) // 4, 64, 160))
     smooth = grey.astype(np.float32)
     if cell > 2:
         smooth = around(smooth, 1, np.add) / 9
-    darkest, lightest = cells(smooth, cell, np.minimum), cells(smooth, cell, np.maximum)
-    # Ink has sharp edges, which uneven light has not. Most cells hold only paper, and show its noise.
+    darkest = cells(smooth, cell, np.minimum)
+    lightest = cells(smooth, cell, np.maximum)
+    # Ink has sharp edges, which uneven light has not.
+    # Most cells hold only paper, and show its noise.
     sharpness = around(lightest, 1, np.maximum) - around(darkest, 1, np.minimum)
     floor = max(MIN_CONTRAST, 2.5 * float(np.quantile(lightest - darkest, 0.25)))
 
-    best, found = 0.0, None
+    best = 0.0
+    found = None
     for dark_ink, page in ((True, darkest), (False, 1 - lightest)):
         depth = paper_level(page, max(page.shape) // 5) - page
         # At the edge of a shadow the step is far larger than the dip below the paper.
@@ -90,9 +94,11 @@ def locate(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
 
 
 def stroke_score(mark: np.ndarray, page: np.ndarray, depth: np.ndarray) -> float:
-    """How much a mark is like handwriting, not a speck, the hole in a loop or the corner of the sheet."""
-    (top, left), (bottom, right) = mark.min(0), mark.max(0) + 1
-    contrast, ink = depth[*mark.T].mean(), page[*mark.T].mean()
+    """How much a mark is like handwriting, not a speck, a loop's hole or the sheet's corner."""
+    top, left = mark.min(0)
+    bottom, right = mark.max(0) + 1
+    contrast = depth[*mark.T].mean()
+    ink = page[*mark.T].mean()
     # Strokes have a long outline for their area, and clear paper all round them.
     area = (depth[top:bottom, left:right] > contrast / 2).sum()
     inky = page[max(0, top - 2) : bottom + 2, max(0, left - 2) : right + 2] < ink + contrast / 2
@@ -112,19 +118,22 @@ def join_strokes(digit: np.ndarray, marks: list[np.ndarray]) -> np.ndarray:
 
 
 def lift(grey: np.ndarray, mask: np.ndarray) -> np.ndarray | None:
-    """The ink that `mask` touches, from 0 to 1 and about 64 pixels long. None if it is only a speck."""
+    """The ink that `mask` touches, from 0 to 1 and about 64 pixels long. None for a speck."""
     size = max(mask[bounds(mask)].shape)
-    scale, speck = 64 / size, min(16, max(grey.shape) / 20)
+    scale = 64 / size
+    speck = min(16, max(grey.shape) / 20)
     fills_frame = size > 0.6 * max(grey.shape)
     crop = bounds(mask, margin=size // 2)
-    grey, mask = resize(grey[crop], scale), resize(mask[crop], scale) > 0.5
+    grey = resize(grey[crop], scale)
+    mask = resize(mask[crop], scale) > 0.5
     paper = paper_level(grey, 16, grey.max() if fills_frame else None)
     ink = 1 - grey / np.maximum(paper, 1e-3)  # a ratio, because a shadow dims ink and paper alike
     if not (ink[mask] > 0).any():
         return None
     ink /= np.quantile(ink[mask & (ink > ink[mask].max() / 3)], 0.75)
     if not fills_frame:  # or a shadow that crosses the digit is followed far beyond it
-        ink, mask = ink[bounds(mask, margin=6)], mask[bounds(mask, margin=6)]
+        ink = ink[bounds(mask, margin=6)]
+        mask = mask[bounds(mask, margin=6)]
     digit = np.zeros_like(mask)
     for stroke in connected(ink > 0.3):
         digit[*stroke.T] = mask[*stroke.T].any()
@@ -149,8 +158,9 @@ def frame(ink: np.ndarray) -> np.ndarray:
 
 
 def paper_level(grey: np.ndarray, radius: int, outside: float | None = None) -> np.ndarray:
-    """The page without its ink: spread the light over the strokes, then shrink it back to the shadows' edges.
+    """The page without its ink.
 
+    It spreads the light over the strokes, then shrinks it back to the shadows' edges.
     Beyond the frame the picture goes on as at its edge, or has the level `outside`.
     """
     wide = (

@@ -42,10 +42,13 @@ def connected(mask: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def bounds(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
-    rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
+    """The rows and columns that hold all of the mask, and `margin` more."""
+    rows = np.flatnonzero(mask.any(1))
+    columns = np.flatnonzero(mask.any(0))
     return tuple(slice(max(0, used[0] - margin), used[-1] + 1 + margin) for used in (rows, columns))
 
 
 def resize(values: np.ndarray, scale: float, method: int = Image.Resampling.BILINEAR) -> np.ndarray:
+    """The picture at this scale."""
     height, width = (max(1, round(length * scale)) for length in values.shape)
     return np.asarray(Image.fromarray(values.astype(np.float32)).resize((width, height), method))

@@ -42,26 +42,31 @@ def _to_half(graph: onnx.GraphProto) -> None:
         weight.CopyFrom(
             numpy_helper.from_array(numpy_helper.to_array(weight).astype(np.float16), weight.name)
         )
-    graph.node[0].input[0], graph.node[-1].output[0] = "image_half", "logits_half"
+    graph.node[0].input[0] = "image_half"
+    graph.node[-1].output[0] = "logits_half"
     first = helper.make_node("Cast", ["image"], ["image_half"], to=TensorProto.FLOAT16)
     last = helper.make_node("Cast", ["logits_half"], ["logits"], to=TensorProto.FLOAT)
     set_nodes(graph, [first, *graph.node, last])
 
 
 def _quantize_pools(network: onnx.ModelProto) -> None:
-    """Quantize, pool, dequantize: in that order the pool really receives int8. The other layers stay float."""
-    graph, nodes = network.graph, []
+    """Quantize, pool, dequantize: in that order the pool really receives int8."""
+    graph = network.graph
+    nodes = []
     scales = {entry.key: entry.value for entry in network.metadata_props}
     graph.initializer.append(numpy_helper.from_array(np.array(0, np.int8), "zero"))
     for node in graph.node:
         if node.op_type != "MaxPool":
             nodes.append(node)
             continue
-        x, y, scale = node.input[0], node.output[0], f"int8_scale.{node.name}"
+        x = node.input[0]
+        y = node.output[0]
+        scale = f"int8_scale.{node.name}"
         graph.initializer.append(
             numpy_helper.from_array(np.array(float(scales[scale]), np.float32), scale)
         )
-        node.input[0], node.output[0] = f"{x}_int8", f"{y}_int8"
+        node.input[0] = f"{x}_int8"
+        node.output[0] = f"{y}_int8"
         nodes += [
             helper.make_node("QuantizeLinear", [x, scale, "zero"], node.input),
             node,

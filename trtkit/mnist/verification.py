@@ -13,14 +13,19 @@ CONFIDENCE = 0.9
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
-    """Along the last axis. Taking off the maximum changes nothing, but keeps exp from overflowing."""
+    """Probabilities from logits, along the last axis.
+
+    Taking off the maximum changes nothing, but keeps exp from overflowing.
+    """
     logits = np.asarray(logits, np.float64)
     powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
     return powers / powers.sum(axis=-1, keepdims=True)
 
 
 @dataclass(frozen=True)
-class Answer:
+class Reading:
+    """What the network made of one picture."""
+
     name: str
     image: np.ndarray = field(repr=False)
     probabilities: np.ndarray = field(repr=False)
@@ -28,10 +33,12 @@ class Answer:
 
     @property
     def digit(self) -> int:
+        """The most probable one."""
         return int(self.probabilities.argmax())
 
     @property
     def passed(self) -> bool:
+        """Whether it is sure and, if the picture has a label, right."""
         return self.expected in (None, self.digit) and bool(
             self.probabilities[self.digit] > CONFIDENCE
         )
@@ -58,9 +65,11 @@ def classify(
     batch = np.asarray(images, engine.io_tensors(profile)[0].dtype)
     if batch.shape[-2:] != (28, 28) or not batch.size:
         raise InputError(
-            f"Expected 28x28 images, but got shape {batch.shape}. mnist.read_digit prepares a picture."
+            f"Expected 28x28 images, but got shape {batch.shape}. "
+            "mnist.read_digit prepares a picture."
         )
-    batch, logits = batch.reshape(-1, 1, 28, 28), []
+    batch = batch.reshape(-1, 1, 28, 28)
+    logits = []
     for start in range(0, len(batch), largest):
         part = batch[start : start + largest]
         padded = np.resize(part, (max(len(part), smallest), 1, 28, 28))
@@ -70,14 +79,15 @@ def classify(
 
 def answers(
     engine: Engine, profile: int, images: list[tuple[str, np.ndarray]], random: np.random.Generator
-) -> list[Answer]:
+) -> list[Reading]:
     """For these named images, or with none, for one batch of sample digits drawn at random."""
     labels: list[int | None] = [None] * len(images)
     if not images:
         digits = random.integers(10, size=batch_range(engine, profile)[0]).tolist()
-        images, labels = [(f"{digit}.pgm", sample_digit(digit)) for digit in digits], digits
+        images = [(f"{digit}.pgm", sample_digit(digit)) for digit in digits]
+        labels = digits
     rows = classify(engine, [image for _, image in images], profile)
     return [
-        Answer(name, image, row, label)
+        Reading(name, image, row, label)
         for (name, image), row, label in zip(images, rows, labels, strict=True)
     ]

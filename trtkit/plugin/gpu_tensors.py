@@ -22,7 +22,7 @@ from trtkit.plugin.arrays import is_on_gpu
 DEFAULT_STREAM = 1  # CUDA's legacy default stream, as both protocols spell it
 
 
-class Library(Protocol):
+class TensorLibrary(Protocol):
     """What the kit needs from the library that the caller's tensors belong to."""
 
     def stream(self) -> int:
@@ -36,7 +36,7 @@ class Library(Protocol):
 
 
 class PyTorch:
-    """A Library for `torch.Tensor`."""
+    """A TensorLibrary for `torch.Tensor`."""
 
     def __init__(self) -> None:
         self.torch = sys.modules["torch"]
@@ -60,7 +60,7 @@ class PyTorch:
 
 
 class CuPy:
-    """A Library for `cupy.ndarray`."""
+    """A TensorLibrary for `cupy.ndarray`."""
 
     def __init__(self) -> None:
         self.cupy = sys.modules["cupy"]
@@ -107,7 +107,7 @@ class DeviceArray:
 
 
 class AnyLibrary:
-    """A Library for whatever else speaks DLPack or the CUDA array interface."""
+    """A TensorLibrary for whatever else speaks DLPack or the CUDA array interface."""
 
     def stream(self) -> int:
         """The default stream, which `view` has wait for each tensor's own."""
@@ -142,7 +142,7 @@ class AnyLibrary:
 class GpuInputs:
     """The inputs of one call, on the GPU."""
 
-    library: Library
+    library: TensorLibrary
     tensors: list[Tensor]
     owners: list[Any]  # what keeps their memory alive
 
@@ -164,7 +164,7 @@ def copy_on_gpu(source: Tensor, target: Tensor, stream: int) -> None:
         gpu().check(gpu().driver.cuMemcpyDtoDAsync(target.address, source.address, size, stream))
 
 
-def copy_for_caller(source: Tensor, library: Library, stream: int) -> Any:
+def copy_for_caller(source: Tensor, library: TensorLibrary, stream: int) -> Any:
     """A new tensor of the caller's kind, which this stream will fill from `source`."""
     value, target = library.empty(source.shape, source.dtype)
     copy_on_gpu(source, target, stream)
@@ -186,7 +186,7 @@ def labelled(outputs: Sequence[Any], ran_on: str) -> Any:
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
-def _library_of(value: Any) -> type[Library]:
+def _library_of(value: Any) -> type[TensorLibrary]:
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor):
         return PyTorch

@@ -1,4 +1,7 @@
-"""What the notebooks use: plots, widgets and exercises. `%load_ext trtkit.teach` adds the %%cuda magic."""
+"""What the notebooks use: plots, widgets and exercises.
+
+`%load_ext trtkit.teach` adds the %%cuda magic.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

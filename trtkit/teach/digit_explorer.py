@@ -24,15 +24,23 @@ BATCHES = [1, 5]
 
 
 class DrawingPad(anywidget.AnyWidget):
+    """A square to draw on, with a mouse or a finger."""
+
     _esm = Path(__file__).with_name("pad.js").read_text()
     png = traitlets.Unicode().tag(sync=True)  # in base64; empty when the pad is clear
 
 
 class DigitExplorer(widgets.VBox):
-    """`probabilities` holds the latest answer, or None after an error."""
+    """Pick, draw or upload a digit, and see each stage of the network work on it.
+
+    digit: the sample to start with.
+    backend: as for `trtkit.build`.
+    `probabilities` holds the latest answer, or None after an error.
+    """
 
     def __init__(self, digit: int = 7, backend: str = "auto") -> None:
-        first, (self._images, self._labels) = mnist.sample_digit(digit), mnist.test_set()
+        first = mnist.sample_digit(digit)
+        self._images, self._labels = mnist.test_set()
         # Staged, because a single plan keeps its feature maps to itself.
         self._engines = {
             name: build(mnist.model(name), BATCHES, backend, staged=True)
@@ -41,10 +49,8 @@ class DigitExplorer(widgets.VBox):
         for engine in self._engines.values():  # now, so that no click waits for buffers
             for profile in range(len(BATCHES)):
                 mnist.classify(engine, first, profile)
-        self._view, self._lock = (
-            DigitView(),
-            threading.RLock(),
-        )  # callbacks may come on another thread
+        self._view = DigitView()
+        self._lock = threading.RLock()  # callbacks may come on another thread
         self._source: tuple[str, Callable[[], np.ndarray] | None] = (
             f"sample {digit}",
             lambda: first,
@@ -59,10 +65,8 @@ class DigitExplorer(widgets.VBox):
         self.index = widgets.BoundedIntText(
             0, min=0, max=len(self._images) - 1, description="Test image", layout=narrow
         )
-        self.pad, self.clear = (
-            DrawingPad(),
-            widgets.Button(description="Clear the pad", layout=narrow),
-        )
+        self.pad = DrawingPad()
+        self.clear = widgets.Button(description="Clear the pad", layout=narrow)
         self.upload = widgets.FileUpload(description="Upload", layout=narrow)
         self.precision = widgets.Dropdown(
             options=mnist.PRECISIONS, description="Precision", layout=narrow
@@ -129,13 +133,17 @@ class DigitExplorer(widgets.VBox):
 
     def _on_upload(self, change: Any) -> None:
         if change.new:
-            name, content = change.new[-1]["name"], bytes(change.new[-1]["content"])
+            name = change.new[-1]["name"]
+            content = bytes(change.new[-1]["content"])
             self._show(name, lambda: mnist.read_digit(content, name=name))
 
     def _show(self, name: str, read: Callable[[], np.ndarray] | None) -> None:
         with self._lock:
-            self._source, self.probabilities, png = (name, read), None, None
-            headline, detail = "Pick, draw or upload a digit.", ""
+            self._source = (name, read)
+            self.probabilities = None
+            png = None
+            headline = "Pick, draw or upload a digit."
+            detail = ""
             if read:
                 try:
                     image = read()
@@ -145,7 +153,8 @@ class DigitExplorer(widgets.VBox):
                     )  # a change of precision need not decode it again
                     headline, detail, png = self._classify(name, image)
                 except TrtkitError as error:
-                    headline, detail = "Error", str(error)
+                    headline = "Error"
+                    detail = str(error)
             self._summary = f"{headline}  {detail}"
             self.picture.value = png or self._view.blank()
             # Escaped and inside <code>, so that a file's name is neither markup nor mathematics.
@@ -154,7 +163,8 @@ class DigitExplorer(widgets.VBox):
             )
 
     def _classify(self, name: str, image: np.ndarray) -> tuple[str, str, bytes]:
-        engine, profile = self._engines[self.precision.value], self.profile.value
+        engine = self._engines[self.precision.value]
+        profile = self.profile.value
         batch = np.resize(image, (BATCHES[profile], 1, 28, 28))
         start = time.perf_counter()
         logits = engine(batch, profile=profile)
@@ -165,5 +175,6 @@ class DigitExplorer(widgets.VBox):
         maps = [tensors[tensor][0] for stage in pools for tensor in stage.inputs + stage.outputs]
         self.probabilities = probabilities = mnist.softmax(logits[0])
         headline = f"Read as {probabilities.argmax()}, with probability {probabilities.max():.3f}"
-        detail = f"{name}; {self.precision.value}, batch {len(batch)}; {milliseconds:.2f} ms on {engine.ran_on}"
+        setting = f"{self.precision.value}, batch {len(batch)}"
+        detail = f"{name}; {setting}; {milliseconds:.2f} ms on {engine.ran_on}"
         return headline, detail, self._view.png(image, probabilities, maps)

@@ -1,4 +1,4 @@
-"""The digit explorer's picture. The frame is drawn once, and an update paints only the data over it."""
+"""The digit explorer's picture. The frame is drawn once, and an update paints over it."""
 
 import io
 
@@ -17,6 +17,8 @@ MAPS = {  # title: channels, side
 
 
 class DigitView:
+    """The input, its probabilities, and the feature maps around each pool."""
+
     def __init__(self) -> None:
         self.figure = new_figure(8, 5.605)  # 720 x 504 pixels, however the product rounds
         self.canvas = FigureCanvasAgg(self.figure)
@@ -54,6 +56,7 @@ class DigitView:
         self.frame = self.canvas.copy_from_bbox(self.figure.bbox)
 
     def png(self, image: np.ndarray, probabilities: np.ndarray, maps: list[np.ndarray]) -> bytes:
+        """The picture for these values."""
         self.canvas.restore_region(self.frame)
         for artist, values in zip(self.images, [image, *map(_mosaic, maps)], strict=True):
             artist.set_data(values)
@@ -68,6 +71,7 @@ class DigitView:
         return file.getvalue()
 
     def blank(self) -> bytes:
+        """The picture with no digit in it."""
         return self.png(
             np.zeros((28, 28)),
             np.zeros(10),

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from trtkit.plugin import blob
 from trtkit.plugin.blob import Span
 
+STYLE = "text-align:left;padding:1px 10px;font-family:monospace"
 WIDEST = 20  # bytes shown of one span
 
 
 @dataclass(frozen=True, repr=False)
 class HexView:
+    """Runs of bytes, from the offset `start` on. It shows as a table."""
+
     spans: Sequence[Span]
     start: int = 0
 
@@ -24,7 +27,8 @@ class HexView:
         offset = self.start
         yield "offset", "bytes", "as text", "meaning"
         for span in self.spans:
-            data, more = span.data[:WIDEST], " ..." * (len(span.data) > WIDEST)
+            data = span.data[:WIDEST]
+            more = " ..." * (len(span.data) > WIDEST)
             text = "".join(chr(byte) if 32 <= byte < 127 else "." for byte in data)
             yield str(offset), data.hex(" ") + more, text, span.label
             offset += len(span.data)
@@ -39,7 +43,7 @@ class HexView:
         lines = []
         for row in self._rows():
             weight = "bold" if row[-1].endswith(("values", "meaning")) else "normal"
-            cell = f'<td style="text-align:left;padding:1px 10px;font-family:monospace;font-weight:{weight}">'
+            cell = f'<td style="{STYLE};font-weight:{weight}">'
             lines.append(
                 "<tr>" + "".join(f"{cell}{html.escape(text)}</td>" for text in row) + "</tr>"
             )

@@ -18,18 +18,24 @@ from trtkit.teach.plots import RED, Picture, draw_grid, new_figure, picture
 
 
 class Cells(anywidget.AnyWidget):
+    """The input and the output as grids, in which pointing marks cells."""
+
     _esm = Path(__file__).with_name("cells.js").read_text()
     _css = """
     .trtkit-cells { border-collapse: collapse; font: 12px monospace; }
     .trtkit-cells th { font-weight: normal; opacity: 0.65; padding: 0 4px; }
-    .trtkit-cells td { border: 1px solid #888; min-width: 26px; height: 24px; text-align: center; cursor: default; }
+    .trtkit-cells td { border: 1px solid #888; min-width: 26px; height: 24px;
+        text-align: center; cursor: default; }
     .trtkit-cells td.marked { background: #e69f00; color: black; font-weight: bold; }
     """
     cells = traitlets.Dict().tag(sync=True)
 
 
 class PluginExplorer(widgets.VBox):
-    """For a plugin with one NCHW input and one output. Number and flag fields get a control each."""
+    """For a plugin with one NCHW input and one output, at this height and width.
+
+    Number and flag fields get a control each.
+    """
 
     def __init__(self, plugin: Plugin | None = None, shape: tuple[int, int] = (6, 8)) -> None:
         self.plugin = plugin = MaxPool() if plugin is None else plugin
@@ -45,7 +51,8 @@ class PluginExplorer(widgets.VBox):
             for name, field in plugin.fields.items()
             if field.kind in (int, float, bool)
         }
-        self.status, self.grids = widgets.HTML(), Cells()
+        self.status = widgets.HTML()
+        self.grids = Cells()
         for control in (control for row in self.controls.values() for control in row):
             control.observe(self._update, "value")
         super().__init__([*map(widgets.HBox, self.controls.values()), self.status, self.grids])
@@ -68,11 +75,12 @@ class PluginExplorer(widgets.VBox):
                 "behind": self._behind(),
             }
         except TrtkitError as error:
-            text, self.grids.cells = str(error), {}
+            text = str(error)
+            self.grids.cells = {}
         self.status.value = f"<code>{html.escape(text)}</code>"
 
     def _behind(self) -> list[list[int]]:
-        """Found by experiment: give each input in turn an extreme value, and see which outputs change."""
+        """By experiment: give each input in turn an extreme value, and see what changes."""
         base = self.plugin.reference(self.input).ravel()
         changes = np.zeros((base.size, self.input.size), bool)
         for cell in range(self.input.size):
@@ -85,7 +93,8 @@ class PluginExplorer(widgets.VBox):
     def still(self, row: int = 0, column: int = 0) -> Picture:
         """One output cell and its inputs, for readers with no running notebook."""
         result = self.plugin(self.input)
-        x, y = _plane(self.input), _plane(result)
+        x = _plane(self.input)
+        y = _plane(result)
         if not (0 <= row < y.shape[0] and 0 <= column < y.shape[1]):
             raise InputError(f"The output is {y.shape}, so it has no cell ({row}, {column}).")
         figure = new_figure(8, 3.4)

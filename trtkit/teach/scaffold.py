@@ -204,7 +204,8 @@ class Scaffold:
                 values = _literal(x.ravel().tolist())
                 items.append(f"np.array({values}, {_np(x.dtype)}).reshape({x.shape})")
             elif is_index or x.dtype.kind == "b":
-                low, high = int(x.min(initial=0)), int(x.max(initial=x.dtype.kind == "b"))
+                low = int(x.min(initial=0))
+                high = int(x.max(initial=x.dtype.kind == "b"))
                 items.append(
                     f"RANDOM.integers({low}, {high + 1}, {x.shape}).astype({_np(x.dtype)})"
                 )
@@ -220,7 +221,8 @@ class Scaffold:
             return ""
         return (
             "\n    @classmethod\n    def replacing(cls, node):\n"
-            f"{BODY}same = node.op_type == {node.op_type!r} and len(node.inputs) == {len(self.inputs)}\n"
+            f"{BODY}same = node.op_type == {node.op_type!r}"
+            f" and len(node.inputs) == {len(self.inputs)}\n"
             f"{BODY}if same and node.attributes.keys() == cls.fields.keys():\n"
             f"{BODY}    return cls(**node.attributes)\n"
             f"{BODY}return None\n"

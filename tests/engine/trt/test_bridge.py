@@ -83,7 +83,8 @@ def test_the_real_parser_delivers_the_fields_and_a_callbacks_error_reaches_the_c
         validate = validate
 
     x = np.zeros((1, 2), np.float32)
+    model = trtkit.plugin_model(Clip(), x, None, x)
     with pytest.raises(LookupError, match="Clip"):
-        make_program(trtkit.plugin_model(Clip(), x, None, x), None, Messages("tensorrt-rtx"), staged=False, progress=None)
+        make_program(model, None, Messages("tensorrt-rtx"), staged=False, progress=None)
     """
     assert python(script, env={"PYTHONPATH": str(folder)}).stdout.startswith("True validate Build with staged=True")

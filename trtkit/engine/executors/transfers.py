@@ -6,7 +6,7 @@ and each finished chunk is sent while the others are still being copied.
 """
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import Any
@@ -17,10 +17,10 @@ from trtkit.kernel import Tensor
 from trtkit.kernel.device import Memory, gpu
 from trtkit.plugin.fields import BYTES
 
-LARGE = 2 * 2**20  # bytes, from which threads pay
-CHUNK = 2**20  # the least that a thread copies at once
-CHUNKS = 16
-THREADS = 8
+LARGE = 8 * 2**20  # bytes, from which threads pay
+# The chunks' relative sizes. They grow, so that they finish in turn and keep the bus busy.
+SHARES = (12, 19, 20, 21, 22, 23, 24, 25, 26)
+PAGE = 4096
 
 
 class Pinned:
@@ -50,13 +50,13 @@ class Transfer:
             self.host[...] = array
             return
         source = np.ascontiguousarray(array).reshape(-1).view(BYTES)
-        chunks = list(self._chunks())
-        copies = [_threads().submit(np.copyto, self._bytes[at], source[at]) for at in chunks]
+        first, *others = self._chunks()
+        copies = [_threads().submit(np.copyto, self._bytes[at], source[at]) for at in others]
         try:
-            for at, copy in zip(chunks, copies, strict=True):
+            self._upload(first, source)  # not pinned, so slow, but this thread has time for it
+            for at, copy in zip(others, copies, strict=True):
                 copy.result()
-                address = self.tensor.address + at.start
-                gpu().pycuda.memcpy_htod_async(address, self._bytes[at], self.stream)
+                self._upload(at, self._bytes)
         finally:
             wait(copies)  # after Ctrl-C, too, no thread may go on writing
 
@@ -79,11 +79,15 @@ class Transfer:
         wait([_threads().submit(np.copyto, target[at], self._bytes[at]) for at in self._chunks()])
         return result
 
-    def _chunks(self) -> Iterable[slice]:
-        step = max(CHUNK, -(-self._bytes.size // CHUNKS))
-        return (slice(start, start + step) for start in range(0, self._bytes.size, step))
+    def _upload(self, at: slice, source: np.ndarray) -> None:
+        gpu().pycuda.memcpy_htod_async(self.tensor.address + at.start, source[at], self.stream)
+
+    def _chunks(self) -> list[slice]:
+        ends = np.cumsum(SHARES) * self._bytes.size // sum(SHARES)
+        starts = [0, *(ends[:-1] // PAGE * PAGE).tolist()]
+        return list(map(slice, starts, [*starts[1:], None]))
 
 
 @cache
 def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(min(THREADS, os.cpu_count() or 1), "trtkit-transfer")
+    return ThreadPoolExecutor(min(len(SHARES) - 1, os.cpu_count() or 1), "trtkit-transfer")

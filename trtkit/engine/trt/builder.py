@@ -110,7 +110,7 @@ def _dynamic_inputs(network: Any) -> list[str]:
 
 
 def _require_same_sizes(network: Any, profiles: Sequence[Profile]) -> None:
-    """TensorRT rounds some sizes in its own way, and would then give another answer than the CPU."""
+    """TensorRT rounds some sizes in its own way, and would then differ from the CPU."""
     for tensor in map(network.get_output, range(network.num_outputs)):
         for shapes in (profile[tensor.name] for profile in profiles if tensor.name in profile):
             pairs = zip(tensor.shape, shapes.opt, strict=False)
