@@ -14,11 +14,12 @@ from trtkit.onnx_file import read_model
 
 
 def run_node(
-    model: onnx.ModelProto | PathLike, arrays: Sequence[np.ndarray], **attributes: Any
+    model: onnx.ModelProto | PathLike, arrays: Sequence[np.ndarray | None], **attributes: Any
 ) -> Any:
     """Run the one node of this model in ONNX Runtime, on these inputs and with these attributes.
 
-    The inputs may have any type and shape. One output comes back as an array, several as a tuple.
+    The inputs may have any type and shape, and None leaves one out.
+    One output comes back as an array, several as a tuple.
     """
     parts = Parts(read_model(model))
     (node,) = parts.nodes
@@ -26,6 +27,8 @@ def run_node(
         if attribute.name in attributes and attribute.type != attribute.TENSOR:
             value = attributes[attribute.name]
             attribute.CopyFrom(helper.make_attribute(attribute.name, value, None, attribute.type))
-    inputs = dict(zip(filter(None, node.input), map(np.asarray, arrays), strict=True))
+    # A name for each input, since one tensor may come twice.
+    node.input[:] = ["" if x is None else f"input:{number}" for number, x in enumerate(arrays)]
+    inputs = {name: np.asarray(x) for name, x in zip(node.input, arrays, strict=True) if name}
     outputs = layers_session(parts, [node], inputs, list(filter(None, node.output)))(inputs)
     return outputs[0] if len(outputs) == 1 else tuple(outputs)

@@ -99,12 +99,8 @@ def _field(node: onnx.NodeProto, attribute: onnx.AttributeProto) -> FieldValue:
 
 
 def _alone(parts: Parts, node: onnx.NodeProto) -> onnx.ModelProto:
-    """With a name for each input, since one tensor may come twice."""
-    copy = onnx.NodeProto()
-    copy.CopyFrom(node)
-    copy.input[:] = [name and f"input:{number}" for number, name in enumerate(node.input)]
-    inputs = [value_info(name) for name in copy.input if name]
-    return parts.as_model([copy], inputs, [value_info(name) for name in copy.output if name])
+    inputs = [value_info(name) for name in dict.fromkeys(node.input) if name]
+    return parts.as_model([node], inputs, [value_info(name) for name in node.output if name])
 
 
 def _ports(parts: Parts, batch: int, other: int) -> dict[str, Port]:
@@ -135,7 +131,7 @@ def _outputs_of(
     if alone is None:
         return None
     try:
-        outputs = as_list(run_node(alone, [x for x in inputs if x is not None]))
+        outputs = as_list(run_node(alone, inputs))
     except InputError:
         return None
     return [Need(y.shape, y.dtype) for y in outputs]

@@ -53,9 +53,10 @@ class Scaffold:
         self.first = facts.sightings[0]
         words = re.findall(r"[A-Za-z0-9]+", facts.node.op_type)
         title = "".join(word[0].upper() + word[1:] for word in words).lstrip("0123456789")
+        snake_case = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", title or "My").lower()
         self.name = f"{title or 'My'}Plugin"
-        self.stem = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", self.name).lower()
-        self.kernel = self.stem.removesuffix("plugin") + "kernel"
+        self.stem = f"{snake_case}_plugin"
+        self.kernel = f"{snake_case}_kernel"
         self.inputs = _names("x", len(self.first.inputs))
         self.outputs = _names("y", len(list(filter(None, facts.node.output))))
         self.given = {
@@ -90,7 +91,7 @@ class Scaffold:
             output_dtype=", ".join(dtypes),
             tensors=", ".join(self.inputs + self.outputs),
             kernel=self.kernel,
-            arguments=", ".join([*self.given, *self.outputs, f"{self.outputs[0]}.size", *numbers]),
+            arguments=", ".join([*self.inputs, *self.outputs, f"{self.outputs[0]}.size", *numbers]),
             first_output=self.outputs[0],
             reference_inputs=self._reference_inputs(),
             reference=self._reference(),
@@ -100,7 +101,8 @@ class Scaffold:
 
     def cuda(self) -> str:
         """A kernel with the right parameters, and no work."""
-        pointers = [f"const {self._c_type(x.dtype)}* {name}" for name, x in self.given.items()]
+        types = {name: self._c_type(x.dtype) for name, x in self.given.items()}
+        pointers = [f"const {types.get(name, 'T')}* {name}" for name in self.inputs]
         outputs = zip(self.outputs, self.output_dtypes, strict=True)
         pointers += [f"{self._c_type(dtype)}* {name}" for name, dtype in outputs]
         numbers = [parameter for parameter, _ in self._numbers()]
@@ -190,7 +192,7 @@ class Scaffold:
         attributes = "".join(f", {name}=self.{name}" for name in self.facts.fields)
         return (
             f'{BODY}node = Path(__file__).with_suffix(".onnx")  # which ONNX Runtime runs\n'
-            f"{BODY}return run_node(node, [{', '.join(self.given)}]{attributes})"
+            f"{BODY}return run_node(node, [{', '.join(self.inputs)}]{attributes})"
         )
 
     def _example(self, sighting: Sighting) -> str:
