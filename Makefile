@@ -3,19 +3,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
-export PATH := $(PATH)$(if $(CUDA_HOME),:$(CUDA_HOME)/bin):/usr/local/cuda/bin
-HAS_GPU := $(shell export PATH="$(PATH)"; nvidia-smi -L >/dev/null 2>&1 && command -v nvcc)
-GPU := $(if $(HAS_GPU),.venv/gpu.done)
+# The marker names the driver, so that a new one gets its packages chosen again.
+DRIVER := $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | grep -Eom1 '^[0-9]+')
+NVIDIA := .venv/nvidia$(DRIVER).done
 
 .PHONY: lab demo test lint notebooks
 
-lab: .venv/base.done $(GPU)
+lab: $(NVIDIA)
 	$(BIN)/trtkit lab $(ARGS)
 
 demo: .venv/base.done
 	$(BIN)/trtkit infer $(ARGS)
 
-test: .venv/test.done $(GPU)
+test: .venv/test.done $(if $(DRIVER),$(NVIDIA))
 	$(BIN)/python -m pytest -n auto $(ARGS)
 
 lint: .venv/test.done
@@ -23,7 +23,7 @@ lint: .venv/test.done
 	$(BIN)/ruff format --check trtkit tests scripts
 	$(BIN)/mypy
 
-notebooks: .venv/test.done $(GPU)
+notebooks: .venv/test.done $(if $(DRIVER),$(NVIDIA))
 	$(BIN)/python scripts/make_notebooks.py $(ARGS)
 
 .venv/base.done: pyproject.toml
@@ -38,6 +38,6 @@ notebooks: .venv/test.done $(GPU)
 	@touch $@
 
 # A failure leaves no marker, so the next run tries again. The CPU backend works meanwhile.
-.venv/gpu.done: .venv/base.done
-	{ $(INSTALL) '.[tensorrt]' || $(INSTALL) '.[rtx]'; } && touch $@ \
-	    || echo "The GPU packages did not install, so the CPU will be used. See $(BIN)/trtkit doctor."
+$(NVIDIA): .venv/base.done
+	$(BIN)/python -m trtkit.install && touch $@ \
+	    || echo "Going on without it. $(BIN)/trtkit doctor says what works."

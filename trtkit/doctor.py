@@ -4,7 +4,6 @@ Each question is asked in a process of its own, so a library that crashes on imp
 one answer.
 """
 
-import subprocess
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,11 +11,13 @@ from importlib import import_module
 
 import numpy as np
 
-from trtkit.errors import BackendError
+from trtkit.errors import BackendError, ProcessDied, ProcessTimedOut
+from trtkit.install.choosing import choose, find_card
 from trtkit.kernel.compilers import INSTALL_COMPILER, find_compiler
+from trtkit.kernel.gpu import fit
 from trtkit.kernel.gpu.device import INSTALL_GPU, find_nvcc
 from trtkit.plugins import MaxPool
-from trtkit.process import call_in_process
+from trtkit.process import call_in_process, run_program
 from trtkit.tables import table
 
 SECONDS = 180
@@ -73,7 +74,7 @@ def _ask(name: str) -> Finding:
         ok, detail = False, f"crashed, with exit code {error.code}"
     except ProcessTimedOut:
         ok, detail = False, f"no answer in {SECONDS} s"
-    return Finding(name, ok, detail, None if ok else QUESTIONS[name][1])
+    return Finding(name, ok, detail, None if ok else QUESTIONS[name][1]())
 
 
 def _answer(name: str) -> tuple[bool, str]:
@@ -86,18 +87,55 @@ def _answer(name: str) -> tuple[bool, str]:
 
 
 def _output(*command: str) -> list[str]:
-    return (
-        subprocess.run(command, capture_output=True, text=True, check=True)
-        .stdout.strip()
-        .splitlines()
-    )
+    done = run_program(command)
+    if done.returncode:
+        raise BackendError(f"{command[0]} fails: {(done.stderr or done.stdout).strip():.200}")
+    return done.stdout.strip().splitlines()
 
 
-def _card(column: str) -> str:
-    try:
-        return _output("nvidia-smi", f"--query-gpu={column}", "--format=csv,noheader")[0]
-    except (OSError, subprocess.CalledProcessError):
-        raise BackendError("none that nvidia-smi reports") from None
+def _card() -> fit.Card:
+    if card := find_card():
+        return card
+    raise BackendError("none that nvidia-smi reports")
+
+
+def _reported(columns: str) -> str:
+    return _output("nvidia-smi", f"--query-gpu={columns}", "--format=csv,noheader")[0]
+
+
+def _refuse(reason: str | None) -> None:
+    if reason:
+        raise BackendError(reason)
+
+
+def _gpu() -> str:
+    _refuse(fit.why_card_is_too_old(_card()))
+    return _reported("name,memory.total")
+
+
+def _driver() -> str:
+    card = _card()
+    _refuse(fit.why_driver_is_too_old(card, 12, "TensorRT"))
+    return f"{_reported('driver_version')}: use the packages for CUDA {choose(card).cuda}"
+
+
+def _nvcc() -> str:
+    nvcc = find_nvcc()
+    if card := find_card():
+        _refuse(fit.why_nvcc_is_unfit(card, nvcc))
+    return _output(nvcc, "--version")[-2]
+
+
+def _to_get_nvcc() -> str:
+    card = find_card()
+    if card and choose(card).cuda == 12:
+        return "conda install -c conda-forge cuda-nvcc cuda-version=12.9, or see environment.yml"
+    return f"for a GPU: {INSTALL_GPU}, which takes it from NVIDIA's wheels"
+
+
+def _to_get(extra: str) -> str:
+    cuda = choose(find_card()).cuda
+    return f'pip install ".[{extra}-cu{cuda}]" in the trtkit folder'
 
 
 def _compiler() -> str:
@@ -118,7 +156,8 @@ def _versions(*modules: str) -> str:
 
 def _providers() -> str:
     providers = import_module("onnxruntime").get_available_providers()
-    return f"{_versions('onnxruntime')}: {', '.join(name.removesuffix('ExecutionProvider') for name in providers)}"
+    names = ", ".join(name.removesuffix("ExecutionProvider") for name in providers)
+    return f"{_versions('onnxruntime')}: {names}"
 
 
 def _npu() -> str:
@@ -142,31 +181,26 @@ def _backend() -> str:
     return f"{engine.backend}: a compiled kernel gave the right answer on {engine.ran_on}.{skipped}"
 
 
-QUESTIONS: dict[str, tuple[Callable[[], str], str]] = {
-    "GPU": (lambda: _card("name,memory.total"), "optional: the whole course runs on the CPU"),
-    "Driver": (lambda: _card("driver_version"), DRIVER),
-    "nvcc": (
-        lambda: _output(find_nvcc(), "--version")[-2],
-        "for a GPU: conda install -c conda-forge cuda-nvcc",
-    ),
-    "C++ compiler": (_compiler, INSTALL_COMPILER),
-    "PyCUDA": (_pycuda, f"for a GPU: {INSTALL_GPU}"),
-    "TensorRT": (
-        lambda: _versions("tensorrt"),
-        'for a GPU: pip install ".[tensorrt]" in the trtkit folder',
-    ),
+# For each part: how to ask about it, and how to get it.
+QUESTIONS: dict[str, tuple[Callable[[], str], Callable[[], str]]] = {
+    "GPU": (_gpu, lambda: "optional: the whole course runs on the CPU"),
+    "Driver": (_driver, lambda: DRIVER),
+    "nvcc": (_nvcc, _to_get_nvcc),
+    "C++ compiler": (_compiler, lambda: INSTALL_COMPILER),
+    "PyCUDA": (_pycuda, lambda: f"for a GPU: {INSTALL_GPU}"),
+    "TensorRT": (lambda: _versions("tensorrt"), lambda: f"for a GPU: {_to_get('tensorrt')}"),
     "TensorRT-RTX": (
         lambda: _versions("tensorrt_rtx"),
-        'for a GPU, if not TensorRT: pip install ".[rtx]"',
+        lambda: f"it builds with no GPU too: {_to_get('rtx')}",
     ),
-    "Providers": (_providers, REINSTALL),
-    "Ryzen AI NPU": (_npu, "optional: trtkit quicktest says more"),
+    "Providers": (_providers, lambda: REINSTALL),
+    "Ryzen AI NPU": (_npu, lambda: "optional: trtkit quicktest says more"),
     "Widgets": (
         lambda: _versions("jupyterlab", "ipywidgets", "anywidget", "matplotlib"),
-        REINSTALL,
+        lambda: REINSTALL,
     ),
     "Backend": (
         _backend,
-        "install a C++ compiler, and reinstall or uninstall any library that crashed above",
+        lambda: "install a C++ compiler, and reinstall or uninstall any library that crashed above",
     ),
 }

@@ -1,3 +1,5 @@
+"""`trtkit doctor`"""
+
 from dataclasses import asdict
 
 import typer

@@ -2,6 +2,7 @@
 
 import platform
 from functools import cache
+from importlib.metadata import distributions
 
 import numpy as np
 from onnx import helper
@@ -13,6 +14,7 @@ from trtkit.engine.trt.runtime import Plan
 from trtkit.errors import BackendError, InputError, TensorRTError
 from trtkit.graph.models import make_model
 from trtkit.kernel.gpu.device import gpu, why_no_gpu
+from trtkit.kernel.gpu.fit import why_card_is_too_old, why_driver_is_too_old
 
 BACKENDS = ("tensorrt", "tensorrt-rtx", "cpu")
 
@@ -48,7 +50,7 @@ def why_not(backend: str) -> str | None:
     """
     if backend == "cpu":
         return None
-    if reason := why_no_gpu():
+    if reason := why_no_gpu() or why_card_is_too_old(gpu().card) or _why_build_is_too_new(backend):
         return reason
     try:
         messages = Messages(backend)
@@ -64,6 +66,14 @@ def why_not(backend: str) -> str | None:
             f"({said}); install a release that supports it (for H100 and H200, tensorrt-rtx 1.6)"
         )
     return None
+
+
+def _why_build_is_too_new(backend: str) -> str | None:
+    """pip's plain `tensorrt` is the build for CUDA 13, which an older driver cannot run."""
+    package = f"{backend}-cu13"
+    if not list(distributions(name=package)):
+        return None
+    return why_driver_is_too_old(gpu().card, 13, package)
 
 
 def smallest_plan(messages: Messages) -> bytes:

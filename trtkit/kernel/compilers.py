@@ -4,6 +4,7 @@ import os
 import platform
 import shutil
 from functools import cache
+from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 
 from trtkit.errors import BackendError
@@ -18,7 +19,8 @@ def find_nvcc() -> str:
     """The path of nvcc. Raises BackendError, saying where it looked, if there is none."""
     roots = [*filter(None, map(os.environ.get, TOOLKIT_VARIABLES)), *TOOLKIT_FOLDERS]
     folders = [str(Path(root, "bin")) for root in roots]
-    found = shutil.which("nvcc") or shutil.which("nvcc", path=os.pathsep.join(folders))
+    found = _nvcc_from_wheel() or shutil.which("nvcc")
+    found = found or shutil.which("nvcc", path=os.pathsep.join(folders))
     if found is None:
         raise BackendError(
             f"nvcc was not found on PATH, under {', '.join(TOOLKIT_VARIABLES)}, or in "
@@ -42,6 +44,16 @@ def find_compiler() -> str | None:
 def version_of(compiler: str) -> tuple[str, float, str]:
     """What a cache's key needs to tell this compiler from another, or from an update of it."""
     return compiler, os.stat(compiler).st_mtime, platform.machine()
+
+
+def _nvcc_from_wheel() -> str | None:
+    """The path of the nvcc that pip installed into this environment, if it did."""
+    try:
+        files = distribution("nvidia-cuda-nvcc").files or []
+    except PackageNotFoundError:
+        return None
+    found = [str(file.locate()) for file in files if file.name in ("nvcc", "nvcc.exe")]
+    return found[0] if found else None
 
 
 @cache

@@ -16,8 +16,9 @@ from typing import Any
 
 from trtkit.errors import BackendError, GpuError
 from trtkit.kernel.compilers import find_nvcc
+from trtkit.kernel.gpu.fit import Card, why_nvcc_is_unfit
 
-INSTALL_GPU = 'pip install ".[gpu]" in the trtkit folder'
+INSTALL_GPU = "python -m trtkit.install"
 
 
 def has_driver() -> bool:
@@ -50,6 +51,8 @@ class Gpu:
             raise BackendError(f"the NVIDIA driver offers no GPU ({error})") from None
         self.name: str = device.name()
         self.capability = "{}.{}".format(*device.compute_capability())
+        driver_cuda = self.pycuda.get_driver_version() // 1000
+        self.card = Card(self.name, device.compute_capability(), driver_cuda)
         self.fault: str | None = None
 
     def __enter__(self) -> "Gpu":
@@ -150,8 +153,6 @@ def gpu() -> Gpu:
 def why_no_gpu() -> str | None:
     """Why kernels cannot run on a GPU here, or None if they can."""
     try:
-        gpu()
-        find_nvcc()
+        return why_nvcc_is_unfit(gpu().card, find_nvcc())
     except BackendError as error:
         return str(error)
-    return None

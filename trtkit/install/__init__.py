@@ -1,0 +1,1 @@
+"""Installing the GPU packages that suit this machine: `python -m trtkit.install`."""

@@ -1,0 +1,60 @@
+"""The calls to pip. Each raises CalledProcessError if pip fails, after pip has said why."""
+
+import shlex
+import subprocess
+import sys
+import tempfile
+from importlib.metadata import distributions, requires
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+
+
+def requirements(extra: str) -> list[str]:
+    """What one of trtkit's extras adds, so that pyproject.toml alone names the versions."""
+    found = []
+    for each in map(Requirement, requires("trtkit") or []):
+        if each.marker and each.marker.evaluate({"extra": extra}):
+            each.marker = None
+            found.append(str(each))
+    return found
+
+
+def install_extra(extra: str) -> None:
+    """Install an extra's packages."""
+    subprocess.run([*PIP, "install", *requirements(extra)], check=True)
+
+
+def remove_other_build(package: str, cuda: int) -> None:
+    """TensorRT's builds for CUDA 12 and 13 have the same files, so only one may be installed."""
+    other = f"{package}-cu{13 if cuda == 12 else 12}"
+    installed = {each.name.replace("_", "-") for each in distributions()}
+    if other in installed:
+        names = installed & {package, other, f"{other}-libs", f"{other}-bindings"}
+        subprocess.run([*PIP, "uninstall", "--yes", *names], check=True)
+
+
+def build_pycuda(toolkit: Path, compiler: str) -> None:
+    """Compile PyCUDA, which has no wheels, against the headers under `toolkit`."""
+    (pycuda,) = [each for each in requirements("gpu") if Requirement(each).name == "pycuda"]
+    with tempfile.TemporaryDirectory() as folder:
+        # NVIDIA's wheels have no libcuda. An empty one with the driver's name will do to link.
+        empty = ["-shared", "-Wl,-soname,libcuda.so.1", "-x", "c++", "/dev/null"]
+        subprocess.run([compiler, *empty, "-o", f"{folder}/libcuda.so"], check=True)
+        settings = {
+            "CUDA_ROOT": str(toolkit),
+            "CUDA_ENABLE_CURAND": False,
+            "CXXFLAGS": ["-g0"],
+            "LDFLAGS": [f"-L{folder}", "-Wl,--no-as-needed", "-lcuda"],
+        }
+        options = shlex.join(f"--conf:{name}={value!r}" for name, value in settings.items())
+        # With its cache, pip would reuse a PyCUDA that was built for another CUDA.
+        command = [
+            *PIP,
+            "install",
+            "--no-cache-dir",
+            f"--config-settings=--global-option={options}",
+        ]
+        subprocess.run([*command, pycuda], check=True)
