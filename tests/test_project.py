@@ -28,7 +28,7 @@ LAYERS = [
     "checking",
     "graph",
 ]
-LAYERS += ["engine", "quicktest", "mnist", "doctor", "teach", "bench", "cli", "__main__"]
+LAYERS += ["engine", "export", "quicktest", "mnist", "install", "doctor", "teach", "bench", "cli", "__main__"]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from trtkit import kernel, mnist, plugins
     from trtkit.checking.check import check
     from trtkit.engine import Engine, build, load, measure, register_plugins, survey
+    from trtkit.export import export_cpp
     from trtkit.graph.models import make_model, plugin_model
     from trtkit.graph.nodes import plugin_node
     from trtkit.graph.replacing import replace
@@ -25,6 +26,7 @@ __all__ = [
     "build",
     "check",
     "deserialize",
+    "export_cpp",
     "kernel",
     "load",
     "make_model",
@@ -45,6 +47,7 @@ _HOMES = {  # of the names that are not in trtkit.engine
     "deserialize": "plugin",
     "trace": "plugin",
     "check": "checking.check",
+    "export_cpp": "export",
     "replace": "graph.replacing",
 }
 

@@ -28,6 +28,10 @@ class MismatchError(InputError):
     """A plugin that does not compute what the nodes it should replace do."""
 
 
+class ExportError(InputError):
+    """A plugin that cannot be written as C++."""
+
+
 class PluginError(TrtkitError):
     """A plugin's definition is incomplete, or its parts disagree."""
 

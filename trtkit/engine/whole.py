@@ -67,7 +67,7 @@ def whole_stage(
     plugins = [plugin for plugin in found if plugin]
     register_classes(messages.trt, map(type, plugins))
     model = parts.as_model(
-        list(map(_for_the_parser, parts.nodes, found)),
+        list(map(for_the_parser, parts.nodes, found)),
         [value_info(name, dtypes[name], common_shape(name, profiles)) for name in inputs],
         [value_info(name, dtypes[name]) for name in outputs],
     )
@@ -109,7 +109,7 @@ def unfollowed_program(
     )
 
 
-def _for_the_parser(node: onnx.NodeProto, plugin: Plugin | None) -> onnx.NodeProto:
+def for_the_parser(node: onnx.NodeProto, plugin: Plugin | None) -> onnx.NodeProto:
     """A plugin's node in the form that names its creator, with no gaps among its inputs."""
     if plugin is None:
         return node

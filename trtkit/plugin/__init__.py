@@ -3,7 +3,7 @@
 from trtkit.plugin.base import Plugin, deserialize
 from trtkit.plugin.marks import pattern, scratch, tactic
 from trtkit.plugin.node import Node, Port
-from trtkit.plugin.sizes import Shape, ceil_div, known, maximum, minimum
+from trtkit.plugin.sizes import Shape, ceil_div, known, maximum, minimum, scaled
 from trtkit.plugin.tracing import trace
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "maximum",
     "minimum",
     "pattern",
+    "scaled",
     "scratch",
     "tactic",
     "trace",

@@ -14,7 +14,7 @@ from trtkit.plugin.arity import optional_inputs
 from trtkit.plugin.fields import Field
 from trtkit.plugin.hooks import Hooks
 from trtkit.plugin.registry import PluginId
-from trtkit.plugin.sizes import Shape, known
+from trtkit.plugin.sizes import Shape, Symbol, known
 from trtkit.plugin.tracing import record
 
 T = TypeVar("T")
@@ -122,7 +122,7 @@ def all_inputs(plugin: Definition, given: Sequence[T | None]) -> list[T | None]:
 def whole_sizes(shape: Shape, rule: str) -> Shape:
     """What the rule of that name gave, as a tuple of ints and symbols."""
     try:
-        return tuple(operator.index(size) if known(size) else size for size in shape)
+        return tuple(size if isinstance(size, Symbol) else operator.index(size) for size in shape)
     except TypeError:
         raise PluginError(f"{rule} gave {shape!r}, not a tuple of whole numbers.") from None
 

@@ -1,7 +1,7 @@
 """Arithmetic for shape rules, on plain numbers and on sizes that are not known yet.
 
 A rule that is given a `Symbol` builds an expression instead of a number. `evaluate` works that
-expression out in any terms: as an int, as TensorRT's own expression, or as C++.
+expression out as an int or as TensorRT's own expression. The export has a Symbol that builds C++.
 """
 
 import operator
@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from numbers import Integral
 from typing import Any, NoReturn, Protocol, TypeVar
+
+import numpy as np
 
 from trtkit.errors import PluginError
 
@@ -33,23 +35,46 @@ class Operation(Enum):
 class Symbol:
     """A size that is not known yet. It supports + - * // %, but cannot be compared."""
 
+    def combine(self, operation: Operation, left: Size, right: Size) -> "Symbol":
+        """The result of an operation in which this symbol is one of the two sides."""
+        return Combined(operation, left, right)
+
+    def are_known(self, symbols: "list[Symbol]") -> bool:
+        """Whether a rule may compare these symbols, of which this is the first."""
+        return False
+
+    def scale(self, size: Size, factor: float) -> "Symbol":
+        """`scaled` with no floats, which TensorRT's expressions lack: 1.5 is 3/2."""
+        numerator, denominator = factor.as_integer_ratio()
+        if numerator > 256:
+            raise ValueError(
+                "with this scale, height and width must be fixed, or else build with staged=True"
+            )
+        return size * numerator // denominator
+
     def __add__(self, other: Size) -> "Symbol":
-        return Combined(Operation.SUM, self, other)
+        return self.combine(Operation.SUM, self, other)
+
+    def __radd__(self, other: Size) -> "Symbol":
+        return self.combine(Operation.SUM, other, self)
 
     def __sub__(self, other: Size) -> "Symbol":
-        return Combined(Operation.SUB, self, other)
+        return self.combine(Operation.SUB, self, other)
 
     def __rsub__(self, other: Size) -> "Symbol":
-        return Combined(Operation.SUB, other, self)
+        return self.combine(Operation.SUB, other, self)
 
     def __mul__(self, other: Size) -> "Symbol":
-        return Combined(Operation.PROD, self, other)
+        return self.combine(Operation.PROD, self, other)
+
+    def __rmul__(self, other: Size) -> "Symbol":
+        return self.combine(Operation.PROD, other, self)
 
     def __floordiv__(self, other: Size) -> "Symbol":
-        return Combined(Operation.FLOOR_DIV, self, other)
+        return self.combine(Operation.FLOOR_DIV, self, other)
 
     def __rfloordiv__(self, other: Size) -> "Symbol":
-        return Combined(Operation.FLOOR_DIV, other, self)
+        return self.combine(Operation.FLOOR_DIV, other, self)
 
     def __mod__(self, other: Size) -> "Symbol":
         return self - self // other * other
@@ -67,13 +92,11 @@ class Symbol:
             "or build with staged=True."
         )
 
-    __radd__ = __add__
-    __rmul__ = __mul__
     __bool__ = __index__ = __float__ = __truediv__ = __rtruediv__ = _unknown
     __lt__ = __le__ = __gt__ = __ge__ = __eq__ = _unknown
 
     def __repr__(self) -> str:
-        return evaluate(self, AsCpp())
+        return evaluate(self, AsText())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -123,30 +146,46 @@ def evaluate(size: Size, terms: Terms[T]) -> T:
 
 def known(*sizes: Size) -> bool:
     """Whether these are all plain numbers, which a rule may compare."""
-    return not any(isinstance(size, Symbol) for size in sizes)
+    symbols = [size for size in sizes if isinstance(size, Symbol)]
+    return not symbols or symbols[0].are_known(symbols)
 
 
 def ceil_div(a: Size, b: Size) -> Size:
     """`a` divided by `b` and rounded up, for numbers and symbols."""
-    return -(-a // b) if known(a, b) else Combined(Operation.CEIL_DIV, a, b)
+    return _apply(Operation.CEIL_DIV, a, b)
 
 
 def minimum(a: Size, b: Size) -> Size:
     """The smaller of two sizes, for numbers and symbols."""
-    return min(a, b) if known(a, b) else Combined(Operation.MIN, a, b)
+    return _apply(Operation.MIN, a, b)
 
 
 def maximum(a: Size, b: Size) -> Size:
     """The larger of two sizes, for numbers and symbols."""
-    return max(a, b) if known(a, b) else Combined(Operation.MAX, a, b)
+    return _apply(Operation.MAX, a, b)
 
 
-_IN_PYTHON: dict[Operation, Callable[[int, int], int]] = {
+def scaled(size: Size, factor: float) -> Size:
+    """`size` times `factor` in float32, without the fraction, for numbers and symbols."""
+    for each in (size, factor):
+        if isinstance(each, Symbol):
+            return each.scale(size, factor)
+    return int(np.float32(size) * np.float32(factor))
+
+
+def _apply(operation: Operation, a: Size, b: Size) -> Size:
+    for each in (a, b):
+        if isinstance(each, Symbol):
+            return each.combine(operation, a, b)
+    return IN_PYTHON[operation](a, b)
+
+
+IN_PYTHON: dict[Operation, Callable[[int, int], int]] = {
     Operation.SUM: operator.add,
     Operation.SUB: operator.sub,
     Operation.PROD: operator.mul,
     Operation.FLOOR_DIV: operator.floordiv,
-    Operation.CEIL_DIV: ceil_div,
+    Operation.CEIL_DIV: lambda a, b: -(-a // b),
     Operation.MIN: min,
     Operation.MAX: max,
 }
@@ -169,11 +208,11 @@ class AsInts:
 
     def combine(self, operation: Operation, left: int, right: int) -> int:
         """Python's own arithmetic."""
-        return _IN_PYTHON[operation](left, right)
+        return IN_PYTHON[operation](left, right)
 
 
-class AsCpp:
-    """Terms that give C++ text. Divisions are calls, since C++'s own rounds toward zero."""
+class AsText:
+    """Terms that give an expression's text, for messages."""
 
     def constant(self, value: int) -> str:
         """The number's digits."""

@@ -1,4 +1,4 @@
-"""What NVIDIA's IPluginV2 versions of these plugins stored: bare structs, with no names or types."""
+"""What NVIDIA's IPluginV2 versions of these plugins stored: structs with no names or types."""
 
 import struct
 from dataclasses import dataclass
@@ -21,10 +21,12 @@ class ResizeNearestV2:
 
     @classmethod
     def of(cls, plugin: ResizeNearest, input_chw: tuple[int, int, int]) -> Self:
+        """What the old plugin would store for an input of this shape."""
         return cls(plugin.scale, tuple(input_chw), plugin.infer_shapes([input_chw])[0])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
+        """Read a blob. Raises InputError if its length or its sizes are wrong."""
         scale, *sizes = _unpack("<f6i", data, "ResizeNearest")
         blob = cls(ResizeNearest(scale).scale, tuple(sizes[:3]), tuple(sizes[3:]))
         if min(sizes) < 1 or blob != cls.of(blob.plugin(), (sizes[0], sizes[1], sizes[2])):
@@ -34,12 +36,15 @@ class ResizeNearestV2:
         return blob
 
     def to_bytes(self) -> bytes:
+        """The blob, as the old plugin would write it."""
         return _pack("<f6i", self, self.scale, *self.input_chw, *self.output_chw)
 
     def plugin(self) -> ResizeNearest:
+        """The kit's plugin with this scale."""
         return ResizeNearest(self.scale)
 
     def spans(self) -> list[Span]:
+        """The blob's bytes, each run with its meaning."""
         data = self.to_bytes()
         return [
             Span("scale", data[:4]),
@@ -56,6 +61,7 @@ class BatchTileV2:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
+        """Read a blob. Raises InputError if its length or its size is wrong."""
         (size,) = _unpack("<Q", data, "BatchTile")
         if size % 4:
             raise InputError(
@@ -64,9 +70,11 @@ class BatchTileV2:
         return cls(size)
 
     def to_bytes(self) -> bytes:
+        """The blob, as the old plugin would write it."""
         return _pack("<Q", self, self.template_bytes)
 
     def spans(self) -> list[Span]:
+        """The blob's bytes, each run with its meaning."""
         return [Span("template size in bytes", self.to_bytes())]
 
 

@@ -7,7 +7,9 @@ import numpy as np
 from trtkit.kernel import Launch, Tensor, shipped
 from trtkit.plugin import Node, Plugin, Shape, ceil_div, known, minimum
 from trtkit.plugin.sizes import Size
-from trtkit.plugins import tuned
+from trtkit.plugins.tuned import rows_per_block, widest_pack
+
+POOL_BYTES = 32  # what one thread reads of each row; max_pool_tuned.cu has the same
 
 
 class MaxPool(Plugin, name="MaxPoolPlugin"):
@@ -23,7 +25,8 @@ class MaxPool(Plugin, name="MaxPoolPlugin"):
     dtypes = (np.float32, np.float16, np.int8)
 
     def validate(self) -> None:
-        if min(*self.kernel_shape, *self.strides) < 1:
+        """Refuse windows that are empty, stand still or hold only padding."""
+        if any(size < 1 for size in (*self.kernel_shape, *self.strides)):
             raise ValueError("kernel_shape and strides must be at least 1")
         if not all(
             0 <= pad < window for pad, window in zip(self.pads, self.kernel_shape, strict=True)
@@ -31,6 +34,7 @@ class MaxPool(Plugin, name="MaxPoolPlugin"):
             raise ValueError("pads must be at least 0 and smaller than kernel_shape")
 
     def output_shape(self, x: Shape) -> Shape:
+        """The number of windows that fit, down and across."""
         if len(x) != 4:
             raise ValueError("it needs four axes, N x C x H x W")
         return (*x[:2], self._windows(x[2], 0), self._windows(x[3], 1))
@@ -42,20 +46,39 @@ class MaxPool(Plugin, name="MaxPoolPlugin"):
             count = minimum(ceil_div(room, stride) + 1, ceil_div(size + pad, stride))
         else:
             count = room // stride + 1
-        if known(size) and min(size, count) < 1:
+        if known(size) and minimum(size, count) < 1:
             raise ValueError(
                 "the window does not fit, so use a smaller kernel_shape or a larger input"
             )
         return count
 
     def launch(self, x: Tensor, y: Tensor) -> Launch:
+        """A thread for each output."""
         window = (*self.kernel_shape, *self.strides, *self.pads)
         return Launch("max_pool", x, y, y.size, *x.shape[2:], *y.shape[2:], *window, threads=y.size)
 
     def tuned_launch(self, x: Tensor, y: Tensor) -> Launch | None:
-        return tuned.max_pool(x, y, self.kernel_shape, self.strides, self.pads)
+        """For the two common windows that halve an image, if its rows can be read in packs."""
+        height, width = y.shape[2:]
+        item = x.dtype.itemsize
+        pack = widest_pack(x.address, 2 * y.address, 2 * width * item)
+        rows = y.size // width
+        packs = 2 * width * item // pack
+        halves = self.strides == (2, 2) and x.shape[2:] == (2 * height, 2 * width)
+        if not halves or pack < (4 if item == 1 else 8) or rows >= 2**30 or packs >= 2**20:
+            return None
+        across = minimum(packs, 256)
+        down = rows_per_block(across)
+        grid = (ceil_div(rows, down * POOL_BYTES // pack), ceil_div(packs, across))
+        arguments = (x, y, rows, height, packs, pack)
+        if self.kernel_shape == (2, 2) and self.pads == (0, 0):
+            return Launch("max_pool_2x2", *arguments, grid=grid, block=(across, down))
+        if self.kernel_shape == (3, 3) and self.pads == (1, 1):
+            return Launch("max_pool_3x3", *arguments, grid=grid, block=(across, down))
+        return None
 
     def reference(self, x: np.ndarray) -> np.ndarray:
+        """The maximum along one axis, and then along the other."""
         x = np.asarray(x)
         for axis, count in enumerate(self.infer_shapes([x.shape])[0][2:]):
             # Clipping swaps padding for the edge value, which is in the window anyway.

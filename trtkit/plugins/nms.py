@@ -34,7 +34,7 @@ class NMS(Plugin, bounded=[0]):
         """Refuse thresholds that nothing can be compared with, and a negative limit."""
         if not 0 <= self.iou_threshold <= 1:
             raise ValueError("iou_threshold must be from 0 to 1")
-        if math.isnan(self.score_threshold):
+        if not self.score_threshold >= -math.inf:  # NaN
             raise ValueError("score_threshold must be a number, or left out")
         if self.max_boxes < 0:
             raise ValueError("max_boxes must be above 0, or 0 for no limit")

@@ -6,16 +6,18 @@ from typing import Self
 import numpy as np
 
 from trtkit.kernel import Launch, Tensor, shipped
-from trtkit.plugin import Node, Plugin, Shape, known
+from trtkit.plugin import Node, Plugin, Shape, ceil_div, maximum, scaled
 from trtkit.plugin.sizes import Size
-from trtkit.plugins import tuned
+from trtkit.plugins.tuned import rows_per_block, widest_pack
 
 FROM_CORNERS = ("asymmetric", "floor")
 FROM_CENTRES = ("half_pixel", "round_prefer_floor")  # ONNX's default, the same at whole scales
+RESIZE_BANDS = 2  # the work of one thread; resize_nearest_tuned.cu has the same two
+RESIZE_PLANES = 8
 
 
 class ResizeNearest(Plugin, name="ResizeNearest_TRT"):
-    """Scales the last two axes. Sizes and indices are worked out in float32, as in NVIDIA's plugin."""
+    """Scales the last two axes. Sizes and indices are float32 arithmetic, as in NVIDIA's plugin."""
 
     scale: float = 2.0
 
@@ -24,34 +26,67 @@ class ResizeNearest(Plugin, name="ResizeNearest_TRT"):
     dtypes = (np.float32, np.float16)
 
     def validate(self) -> None:
+        """Refuse a scale that makes no image."""
         if not 0 < self.scale < math.inf:
             raise ValueError("scale must be finite and above 0")
 
     def output_shape(self, x: Shape) -> Shape:
+        """The last two sizes are scaled, and rounded down."""
         if len(x) < 2:
             raise ValueError("it needs at least two axes")
-        return (*x[:-2], self._scaled(x[-2]), self._scaled(x[-1]))
-
-    def _scaled(self, size: Size) -> Size:
-        if known(size):
-            return int(np.float32(size) * np.float32(self.scale))
-        # TensorRT's expressions have no floats. A short binary fraction, such as 3/2, needs none.
-        numerator, denominator = self.scale.as_integer_ratio()
-        if numerator > 256:
-            raise ValueError(
-                "with this scale, height and width must be fixed, or else build with staged=True"
-            )
-        return size * numerator // denominator
+        return (*x[:-2], scaled(x[-2], self.scale), scaled(x[-1], self.scale))
 
     def launch(self, x: Tensor, y: Tensor) -> Launch:
+        """A thread for each output."""
         return Launch(
             "resize_nearest", x, y, y.size, *x.shape[-2:], *y.shape[-2:], self.scale, threads=y.size
         )
 
     def tuned_launch(self, x: Tensor, y: Tensor) -> Launch | None:
-        return tuned.resize_nearest(x, y, self.scale)
+        """Writes 16 bytes at a time: by bands of rows if the scale allows, or else by planes."""
+        if not y.size or y.address % 16:
+            return None
+        return self._in_bands(x, y) or self._in_planes(x, y)
+
+    def _in_bands(self, x: Tensor, y: Tensor) -> Launch | None:
+        height, width = x.shape[-2:]
+        out_width = y.shape[-1]
+        item = x.dtype.itemsize
+        # At a scale of 3/2, every two rows become three.
+        eighths = math.floor(self.scale * 8)
+        common = widest_pack(eighths, most=8)
+        rows = 8 // common
+        out_rows = eighths // common
+        # A band repeats that until it reads whole packs and writes whole sectors.
+        for_packs = 16 // widest_pack(rows * width * item)
+        for_sectors = 32 // widest_pack(out_rows * out_width * item, most=32)
+        repeats = maximum(for_packs, for_sectors)
+        bands, left_over = divmod(x.size // width, repeats * rows)
+        across = repeats * out_rows * out_width * item // 16
+        if eighths != self.scale * 8 or not rows <= out_rows <= 8 or height % rows:
+            return None
+        if x.address % 16 or left_over or across > 512 or bands >= 2**30:
+            return None
+        packs = repeats * rows * width * item // 16
+        down = rows_per_block(across)
+        return Launch(
+            *("resize_bands", x, y, bands, packs, width, out_width, math.ceil(2**16 / self.scale)),
+            grid=ceil_div(bands, down * RESIZE_BANDS),
+            block=(across, down),
+            shared=down * RESIZE_BANDS * packs * 16,
+        )
+
+    def _in_planes(self, x: Tensor, y: Tensor) -> Launch | None:
+        plane = math.prod(y.shape[-2:])
+        if maximum(plane, math.prod(x.shape[-2:])) >= 2**31 or plane * y.dtype.itemsize % 16:
+            return None
+        planes = y.size // plane
+        packs = plane * y.dtype.itemsize // 16
+        arguments = (x, y, planes, packs, *x.shape[-2:], y.shape[-1], self.scale)
+        return Launch("resize_planes", *arguments, threads=ceil_div(planes, RESIZE_PLANES) * packs)
 
     def reference(self, x: np.ndarray) -> np.ndarray:
+        """Pick the rows, and then the columns."""
         x = np.asarray(x)
         for axis, count in enumerate(self.infer_shapes([x.shape])[0][-2:], start=-2):
             x = x.take(self._sources(count), axis=axis, mode="clip")
@@ -85,7 +120,7 @@ class ResizeNearest(Plugin, name="ResizeNearest_TRT"):
     def _is_exact(self, node: Node) -> bool:
         """Whether this gives the node's sizes, and the pixels that whole numbers would pick."""
         for before, after in _sizes_of(node)[-2:]:
-            picked = self._sources(self._scaled(before))
+            picked = self._sources(scaled(before, self.scale))
             if not np.array_equal(picked, np.arange(after) * before // after):
                 return False
         return True

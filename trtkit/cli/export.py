@@ -1,0 +1,37 @@
+"""`trtkit export`"""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trtkit.cli.options import Plugins, import_plugins
+from trtkit.cli.output import Json, out, print_json
+
+
+def export(
+    model: Annotated[Path, typer.Argument(help="An ONNX file.")],
+    folder: Annotated[Path, typer.Argument(help="Where to write the project.")],
+    use_plugins: Annotated[
+        bool, typer.Option("--use-plugins", help="Swap in plugins first, yours before the kit's.")
+    ] = False,
+    plugins: Plugins = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace files that the folder has already.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Write a model's plugins as a C++ project for TensorRT, which needs no Python."""
+    import trtkit
+    from trtkit.plugin import registry
+
+    export_cpp = trtkit.export_cpp  # registers the shipped plugins, before the user's
+    import_plugins(plugins)
+    classes = list(reversed(registry.classes.values()))
+    source = trtkit.use_plugins(model, classes) if use_plugins else model
+    written = export_cpp(source, folder, overwrite=overwrite)
+    if as_json:
+        print_json(asdict(written) | {"folder": str(written.folder)})
+    else:
+        out.print(repr(written))

@@ -1,0 +1,49 @@
+// What each file in src/ fills in for its plugin.
+#pragma once
+#include <memory>
+
+#include "fields.h"
+#include "launch.h"
+
+namespace trtkit {
+
+using namespace std::string_view_literals;
+
+// A list of tensors has the inputs, then the outputs, the count if there is one, and the scratch.
+struct Rules {
+    explicit Rules(Fields& fields) : fields(fields) {}
+    virtual ~Rules() = default;
+
+    virtual void validate() const {}
+    virtual Types types(Types const& inputs) const = 0;
+    virtual Shapes shapes(Shapes const& inputs) const = 0;
+    virtual Tensors scratch(Shapes const&) const { return {}; }
+    // False, with nothing launched, if the tactic does not suit these tensors.
+    virtual bool run(int tactic, Queue& queue, Tensors const& tensors) const = 0;
+
+    Fields& fields;
+};
+
+struct Description {
+    std::vector<char const*> names;  // a second is for a name that ONNX has too
+    char const* version;
+    char const* name_space;
+    std::vector<Declared> fields;
+    bool saves_every_field;
+    std::vector<Type> first_types;  // that the first input may have
+    int inputs;
+    std::vector<int> optional_inputs;
+    int outputs;
+    std::vector<int> bounded_outputs;  // the kernel decides their length, and stores it as a count
+    std::vector<char const*> tactics;
+    bool times_tactics;
+    std::unique_ptr<Rules> (*make)(Fields&);
+};
+
+template <class R> std::unique_ptr<Rules> make(Fields& fields) {
+    return std::make_unique<R>(fields);
+}
+
+std::vector<Description> const& all_plugins();
+
+}  // namespace trtkit
