@@ -50,6 +50,23 @@ def test_a_survey_passes_what_builds(backend, rtx):
         assert found.passed and len(found) == 0 and found.total == len(model.graph.node)
 
 
+@pytest.mark.parametrize("first", ["Neg", "Mystery"])
+def test_a_survey_sees_past_a_shape_that_inference_cannot_follow(first, rtx):
+    """Before opset 14, a computed Reshape has no rank, and a guess would make the Transpose look wrong."""
+    nodes = [
+        make_node(first, ["x"], ["a"]),
+        make_node("Shape", ["a"], ["shape"]),
+        make_node("Concat", ["shape", "one"], ["longer"], axis=0),
+        make_node("Reshape", ["a", "longer"], ["b"]),
+        make_node("Transpose", ["b"], ["y"], perm=[4, 3, 2, 1, 0]),
+    ]
+    model = make_model(nodes, {"x": X}, ["y"], {"one": np.array([1])})
+    model.opset_import[0].version = 11
+    for backend in (rtx, "cpu"):
+        found = trtkit.survey(model, backend)
+        assert not found.undecided and [node.op_type for node in found] == ["Mystery"] * (first == "Mystery")
+
+
 def test_a_survey_knows_plugins_and_their_types():
     model = make_model([trtkit.plugin_node(define_add(1)(), ["x"], ["y"], "add")], {"x": X.astype(float)}, ["y"])
     assert "not float64" in trtkit.survey(model, "cpu").nodes[0].reason

@@ -26,7 +26,7 @@ def test_measure_times_each_tactic_the_layers_and_a_copy(device):
     assert min(timings.us.values()) > 0 and ("tuned" in timings.skipped) == on_cpu
     for shown in (repr(timings), timings._repr_html_()):
         assert timings.ran_on in shown and ("mean nothing for a GPU" in shown) == on_cpu
-    assert timings._repr_html_().count("<svg") == len(timings.us)
+    assert timings._repr_html_().count("<img") == len(timings.us)
     assert "in_one_pass" in trtkit.measure(Positives(), noise(np.random.default_rng(0), 500)).skipped
 
 

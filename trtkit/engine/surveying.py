@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-import numpy as np
 import onnx
 
 from trtkit.engine import backends
@@ -15,7 +14,7 @@ from trtkit.engine.trt.parsing import errors_elsewhere
 from trtkit.errors import InputError, TrtkitError
 from trtkit.graph.cutting import unknown_nodes
 from trtkit.graph.dependence import decides_a_size, dependence
-from trtkit.graph.evaluating import sample_shapes
+from trtkit.graph.guessing import guess_ports, sample_ports
 from trtkit.graph.nodes import (
     class_of,
     describe,
@@ -27,11 +26,9 @@ from trtkit.graph.nodes import (
     reads,
 )
 from trtkit.graph.parts import Parts, value_info
-from trtkit.graph.ports import infer_ports, port_of
 from trtkit.graph.sessions import Session
 from trtkit.graph.tidying import inline_functions, tidy
 from trtkit.onnx_file import ModelLike, read_model
-from trtkit.plugin import Port
 from trtkit.tables import table
 
 
@@ -81,7 +78,8 @@ class Survey:
     def _headline(self) -> str:
         if self.passed:
             return f"{self.asked} accepts each of the {self.total} nodes."
-        return f"{self.asked} cannot build {len(self.nodes)} of the {self.total} nodes."
+        doubt = f", and {len(self.undecided)} are undecided" if self.undecided else ""
+        return f"{self.asked} cannot build {len(self.nodes)} of the {self.total} nodes{doubt}."
 
     def _rows(self) -> list[tuple[str, str, str]]:
         doubt = "Undecided, since the types of its inputs are not known. "
@@ -119,11 +117,10 @@ class _Judge:
         if stand_in:
             self.title += f", standing in for {TITLES[backend]},"
 
-        shapes = sample_shapes(parts, batch=1, other=64)
-        inputs = {p.name: replace(p, shape=shapes[p.name]) for p in map(port_of, parts.inputs)}
-        self.ports = infer_ports(parts, inputs)
-        self.found = dependence(parts, self.ports)
-        self.guessed = _guess(parts, self.ports)
+        guess = guess_ports(parts, batch=1, other=64)
+        self.ports = guess.ports
+        self.guessed = guess.unsure
+        self.found = dependence(parts, sample_ports(parts, batch=1, other=64))
 
     def why_not(self, node: onnx.NodeProto) -> str | None:
         if any(map(class_of, nested(node))):
@@ -139,7 +136,8 @@ class _Judge:
         if decides_a_size(node, self.found) and self._leaves_the_plan(node):
             return "Its size depends on the data. Write a plugin with a bounded output."
         if errors := errors_elsewhere(self.parser, self._alone(node)):
-            return errors[0].text.removeprefix(f"{describe(node)}: ")
+            lines = errors[0].text.removeprefix(f"{describe(node)}: ").splitlines()
+            return " ".join(lines[:2])  # the rest repeats the log
         return None
 
     def is_in_doubt(self, node: onnx.NodeProto) -> bool:
@@ -186,18 +184,3 @@ def _choose(backend: str) -> str:
     chosen, _ = backends.choose(backend)
     has_rtx = importlib.util.find_spec("tensorrt_rtx") is not None
     return "tensorrt-rtx" if backend == "auto" and chosen == "cpu" and has_rtx else chosen
-
-
-def _guess(parts: Parts, ports: dict[str, Port]) -> set[str]:
-    """Fill in what follows an unknown operator, as if each were like its node's first input."""
-    guessed = set()
-    for node in parts.nodes:
-        known = [ports[name] for name in reads(node) if name in ports]
-        like = known[0] if known else Port("", np.dtype(np.float32), ())
-        for name in filter(None, node.output):
-            port = ports[name]
-            if port.dtype is None or port.shape is None:
-                guessed.add(name)
-                dtype = like.dtype if port.dtype is None else port.dtype
-                ports[name] = Port(name, dtype, (None,) * len(like.shape or ()))
-    return guessed

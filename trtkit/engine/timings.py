@@ -1,5 +1,6 @@
 """Times as a table with a chart, and the timing of an engine's stages."""
 
+import base64
 import html
 import statistics
 from collections.abc import Mapping, Sequence
@@ -40,17 +41,23 @@ class Timings:
         return "\n".join([*lines, *self._footnotes()])
 
     def _repr_html_(self) -> str:
-        left = 'style="text-align:left"'
+        left = 'style="text-align:left;padding-right:1em"'
         rows = [f"<tr><th {left}>What</th><th>Microseconds</th><th></th></tr>"]
         for name, us in self.us.items():
-            bar = f'<rect width="{max(1, 240 * self._share(us)):.0f}" height="12" fill="{BLUE}"/>'
-            chart = f'<svg width="240" height="12" aria-hidden="true">{bar}</svg>'
-            cells = f"<td {left}>{html.escape(name)}</td><td>{us:,.1f}</td><td>{chart}</td>"
+            number = f'<td style="text-align:right">{us:,.1f}</td>'
+            cells = f"<td {left}>{html.escape(name)}</td>{number}<td {left}>{self._bar(us)}</td>"
             rows.append(f"<tr>{cells}</tr>")
         heading = f"<b>{html.escape(self.title)}</b>, on {html.escape(self.ran_on)}"
         notes = "".join(f"<div>{html.escape(note)}</div>" for note in self._footnotes())
         table = f'<table style="margin:6px 0">{"".join(rows)}</table>'
         return f'<div class="mathjax_ignore tex2jax_ignore">{heading}{table}{notes}</div>'
+
+    def _bar(self, us: float) -> str:
+        """As an image, which Jupyter shows even in a notebook that it does not trust yet."""
+        size = f'width="{max(1, 240 * self._share(us)):.0f}" height="12"'
+        svg = f'<svg xmlns="http://www.w3.org/2000/svg" {size}><rect {size} fill="{BLUE}"/></svg>'
+        data = base64.b64encode(svg.encode()).decode()
+        return f'<img alt="" src="data:image/svg+xml;base64,{data}">'
 
     def _share(self, us: float) -> float:
         return us / (max(self.us.values()) or 1)
@@ -82,7 +89,8 @@ def time_stages(
             names.append(f"{number}: plugin {type(plugins[number][0]).__name__}")
             _check_plugin(plugins[number][0], stage, tensors)
             continue
-        names.append(f"{number}: layers {', '.join(dict.fromkeys(stage.operators))}")
+        kinds = list(dict.fromkeys(stage.operators))
+        names.append(f"{number}: layers {', '.join(kinds[:4])}{', ...' if kinds[4:] else ''}")
         if not on_cpu and (reason := _check_layers(parts, stage, tensors)):
             notes.append(f"The result of stage {number} was not checked: {reason}")
     stages, whole = executor.timers(profile, [tensors[name] for name in program.inputs])

@@ -3,18 +3,19 @@
 import difflib
 import keyword
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
 
 from trtkit.errors import InputError
-from trtkit.graph.evaluating import evaluate, sample, sample_inputs, sample_shapes
+from trtkit.graph.evaluating import evaluate, sample, sample_inputs
+from trtkit.graph.guessing import sample_ports
 from trtkit.graph.nodes import ID_ATTRIBUTES, describe, label, node_inputs, plain_value
 from trtkit.graph.one_node import run_node
 from trtkit.graph.parts import Parts, value_info
-from trtkit.graph.ports import infer_ports, is_fixed, port_of
+from trtkit.graph.ports import is_fixed
 from trtkit.plugin import Plugin, Port
 from trtkit.plugin.binding import Need
 from trtkit.plugin.fields import Field
@@ -50,7 +51,7 @@ def node_facts(parts: Parts, name: str) -> NodeFacts:
     alone: onnx.ModelProto | None = _alone(parts, node)
     sightings = []
     for sizes in SIZES:
-        ports = _ports(parts, *sizes)
+        ports = sample_ports(parts, *sizes)
         inputs = [_example(parts, ports[n], sizes) if n else None for n in node_inputs(node)]
         outputs = _outputs_of(alone, inputs)
         if outputs is None:
@@ -101,14 +102,6 @@ def _field(node: onnx.NodeProto, attribute: onnx.AttributeProto) -> FieldValue:
 def _alone(parts: Parts, node: onnx.NodeProto) -> onnx.ModelProto:
     inputs = [value_info(name) for name in dict.fromkeys(node.input) if name]
     return parts.as_model([node], inputs, [value_info(name) for name in node.output if name])
-
-
-def _ports(parts: Parts, batch: int, other: int) -> dict[str, Port]:
-    shapes = sample_shapes(parts, batch, other)
-    inputs = {
-        port.name: replace(port, shape=shapes[port.name]) for port in map(port_of, parts.inputs)
-    }
-    return infer_ports(parts, inputs)
 
 
 def _example(parts: Parts, port: Port, sizes: tuple[int, int]) -> np.ndarray:

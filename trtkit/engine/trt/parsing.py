@@ -17,6 +17,7 @@ from trtkit.graph.nodes import describe, label
 from trtkit.process import Worker
 
 SECONDS = 600
+PLAINER = {"false": "TensorRT has no such operator"}  # all that its check for one has to say
 _workers: dict[tuple[int, str], Worker] = {}  # by this process and the backend
 _turn = threading.Lock()
 
@@ -69,11 +70,8 @@ def _errors(backend: str, model: onnx.ModelProto) -> Sequence[Record]:
 def _record(error: Any, model: onnx.ModelProto) -> Record:
     nodes = [node for node in model.graph.node if node.op_type == error.node_operator()]
     named = [node for node in nodes if error.node_name() in (label(node), f"node_of_{label(node)}")]
-    code = error.code().name
-    is_missing = error.desc() == "false"  # the failed assertion of a check that always fails
-    why = "TensorRT has no such operator" if is_missing else error.desc()
     where = f"{describe((named or nodes)[0])}: " if nodes else ""
-    return Record("ERROR", code, where + why)
+    return Record("ERROR", error.code().name, where + PLAINER.get(error.desc(), error.desc()))
 
 
 def _new_builder(messages: Messages) -> Any:
