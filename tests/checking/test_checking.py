@@ -191,6 +191,22 @@ def test_wrong_functions(name, answer, mistake):
     assert exercise(name, answer).mistake == mistake
 
 
+def test_an_exercise_wants_one_thread_for_each_output():
+    source = "__global__ void relu(const float* x, float* y, int n) { while (n--) y[n] = fmaxf(x[n], 0); }"
+    assert exercise("relu", source).mistake == "threads that repeat each other's work"
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "mistake"),
+    [
+        (GUARD, "if (row >= width / 2 || column >= height / 2) return;", "height and width swapped"),
+        ("float best = -INFINITY;", "float best = -INFINITY // 1 start", "the kernel does not compile"),
+    ],
+)
+def test_a_near_miss_gets_the_true_diagnosis(right, wrong, mistake):
+    assert exercise("pool", POOL.replace(right, wrong)).mistake == mistake
+
+
 def test_a_todo_left_beside_an_answer_is_still_checked():
     assert exercise("pool", "// TODO" + POOL)
     assert exercise("pool", POOL.replace(STORE, "// TODO")).status == "To do"

@@ -26,7 +26,7 @@ CROSS_COMPILER = "aarch64-linux-gnu-g++"
 
 @pytest.fixture(scope="module")
 def card():
-    """What an H100 gave."""
+    """What an H200 gave."""
     with np.load(ROOT / "tests/fixtures/operations.npz") as recorded:
         return dict(zip(recorded["names"].tolist(), recorded["results"], strict=True))
 

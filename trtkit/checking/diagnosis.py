@@ -15,7 +15,7 @@ from trtkit.checking.values import NARROW_FLOATS, Shape
 from trtkit.checking.verdict import Pair, Verdict, not_yet
 from trtkit.errors import CompileError
 from trtkit.kernel import Source
-from trtkit.kernel.emulator.findings import Finding
+from trtkit.kernel.emulator.findings import KernelFinding
 from trtkit.kernel.emulator.native import Problem
 
 UNWRITTEN = "outputs never written"
@@ -121,11 +121,11 @@ def _stopped(trial: Trial, is_swapped: bool) -> Verdict:
     return not_yet(MISTAKES.get(finding.problem, UNFINISHED), "\n".join(lines))
 
 
-def _is_in_shared(finding: Finding) -> bool:
+def _is_in_shared(finding: KernelFinding) -> bool:
     return finding.element is not None and finding.element.is_shared
 
 
-def _is_spare_thread(finding: Finding, trial: Trial) -> bool:
+def _is_spare_thread(finding: KernelFinding, trial: Trial) -> bool:
     """Whether it is one of those that rounding up to whole blocks added."""
     launch, actor = finding.launch, finding.actor
     needed = launch.threads or (trial.runs[0].written[0].size, math.inf, math.inf)

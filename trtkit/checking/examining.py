@@ -65,6 +65,7 @@ class Examination:
         self._launches: dict[np.dtype, dict[object, Launch]] = {
             dtype: {} for example in examples for dtype in dtypes_for(plugin, example)
         }
+        self._caveats: list[str] = []  # the notes that a failure keeps
         self._problems: set[Problem] = set()
         try:
             self.failure = self._examine()
@@ -100,9 +101,9 @@ class Examination:
         except (UnsupportedError, BackendError) as error:
             if why_no_gpu():
                 return not_yet(CANNOT_BE_CHECKED, str(error))
-            self.notes.append(
-                f"{error}\nSo only its results and stray stores were checked, and not its races."
-            )
+            caveat = "So only its results and stray stores were checked, and not its races."
+            self._caveats = [f"{error}\n{caveat}"]
+            self.notes += self._caveats
             return self._on_gpu(apart=True)
         self.notes += [note for module in modules for note in module.notes]
         if failure is not None:
@@ -179,7 +180,7 @@ class Examination:
                 if trial.problems & ENDS_THE_PROCESS:
                     break
             if first_failure:
-                self.notes = _printed_by(first_failure)
+                self.notes = [*self._caveats, *_printed_by(first_failure)]
                 return diagnosis.diagnose(first_failure, summaries)
         self.places.append(place)
         return None

@@ -10,7 +10,7 @@ from trtkit.checking.cases import Case
 from trtkit.checking.comparing import wrong_elements
 from trtkit.kernel import Launch
 from trtkit.kernel.emulator.building import Build
-from trtkit.kernel.emulator.findings import Finding
+from trtkit.kernel.emulator.findings import KernelFinding
 from trtkit.kernel.emulator.module import emulate
 from trtkit.kernel.emulator.native import Problem
 from trtkit.kernel.emulator.sandboxed import Watch
@@ -61,7 +61,7 @@ class Trial:
         """What watching found in any run."""
         return frozenset().union(*(run.problems for run in self.runs))
 
-    def finding(self, problem: Problem) -> Finding:
+    def finding(self, problem: Problem) -> KernelFinding:
         """The details of one of its problems."""
         run = next(run for run in self.runs if problem in run.problems)
         assert run.observation

@@ -50,7 +50,7 @@ class Element:
 
 
 @dataclass(frozen=True)
-class Finding:
+class KernelFinding:
     """One problem. As text, it says what happened and what to do, and quotes the lines."""
 
     problem: Problem
@@ -76,7 +76,7 @@ class Finding:
         return "\n".join([f"In {self.launch.kernel}, {_explain(self)}", *quoted])
 
 
-def _explain(finding: Finding) -> str:
+def _explain(finding: KernelFinding) -> str:
     actor, other, element = finding.actor, finding.other, finding.element
     who = f"{actor.line}, {actor}" if actor.line else str(actor)
     detail = int(finding.detail)
@@ -180,7 +180,7 @@ def _explain(finding: Finding) -> str:
             )
 
 
-def _cure_for_race(finding: Finding) -> str:
+def _cure_for_race(finding: KernelFinding) -> str:
     actor, other = finding.actor, finding.other
     if actor.block != other.block:
         return (

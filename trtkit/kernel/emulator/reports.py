@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from trtkit.kernel.emulator.findings import Actor, Element, Finding
+from trtkit.kernel.emulator.findings import Actor, Element, KernelFinding
 from trtkit.kernel.emulator.lines import lines_at
 from trtkit.kernel.emulator.native import Action, CActor, CArea, CReport, Problem, Space
 from trtkit.kernel.emulator.translation import dynamic_arrays
@@ -63,7 +63,7 @@ class Launched:
         return f"tensor {area.number}"
 
 
-def findings_in(report: CReport, launches: Sequence[Launched], seconds: float = 0) -> list[Finding]:
+def findings_in(report: CReport, launches: Sequence[Launched], seconds: float = 0) -> list[KernelFinding]:
     """The report's findings, the gravest first. `seconds` is the time limit, if there was one."""
     findings = []
     for problem, raw in zip(Problem, report.findings, strict=True):
@@ -72,7 +72,7 @@ def findings_in(report: CReport, launches: Sequence[Launched], seconds: float = 
             actors = launched.actor(raw.actor), launched.actor(raw.other)
             element = launched.element(raw.area, raw.offset, raw.width)
             detail = seconds if problem is Problem.TIMED_OUT else raw.detail
-            findings.append(Finding(problem, launched.launch, *actors, element, detail))
+            findings.append(KernelFinding(problem, launched.launch, *actors, element, detail))
     return findings
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from trtkit.kernel.emulator.findings import Finding
+from trtkit.kernel.emulator.findings import KernelFinding
 from trtkit.kernel.emulator.lines import lines_at
 from trtkit.kernel.emulator.module import EmulatedModule
 from trtkit.kernel.emulator.native import CArea, Problem, Space
@@ -70,7 +70,7 @@ class Observation:
         return [each.launch for each in self._launches]
 
     @cached_property
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[KernelFinding]:
         """The first finding for each of the problems, the gravest first."""
         return findings_in(self._aftermath.report, self._launches, self._seconds)
 

@@ -5,11 +5,10 @@
 namespace cooperative_groups {
 
 // The whole block if the mask is 0, and otherwise those lanes of the caller's warp.
-class thread_group {
-public:
+struct any_group {
     unsigned mask;
 
-    TRTKIT_INLINE explicit thread_group(unsigned mask) : mask(mask) {}
+    TRTKIT_INLINE explicit any_group(unsigned mask) : mask(mask) {}
     TRTKIT_INLINE unsigned size() const { return mask ? __popc(mask) : trtkit::block->size; }
     TRTKIT_INLINE unsigned num_threads() const { return size(); }
     TRTKIT_INLINE unsigned thread_rank() const {
@@ -21,8 +20,15 @@ public:
     }
 };
 
-struct thread_block : thread_group {
-    TRTKIT_INLINE thread_block() : thread_group(0) {}
+// What every other group converts to. As in CUDA, it counts in 64 bits.
+struct thread_group : any_group {
+    TRTKIT_INLINE thread_group(any_group group) : any_group(group) {}
+    TRTKIT_INLINE unsigned long long size() const { return any_group::size(); }
+    TRTKIT_INLINE unsigned long long thread_rank() const { return any_group::thread_rank(); }
+};
+
+struct thread_block : any_group {
+    TRTKIT_INLINE thread_block() : any_group(0) {}
     static TRTKIT_INLINE void sync(int line = __builtin_LINE()) { trtkit::barrier(-line); }
     static dim3 group_index() { return blockIdx; }
     static dim3 thread_index() { return threadIdx; }
@@ -44,10 +50,10 @@ struct grid_group {
 };
 
 // Some lanes of a warp. Their ranks count from 0, whichever lanes they are.
-class coalesced_group : public thread_group {
+class coalesced_group : public any_group {
 public:
     TRTKIT_INLINE explicit coalesced_group(unsigned mask, unsigned rank = 0, unsigned count = 1)
-        : thread_group(mask), meta_rank(rank), meta_size(count) {}
+        : any_group(mask), meta_rank(rank), meta_size(count) {}
     unsigned meta_group_rank() const { return meta_rank; }
     unsigned meta_group_size() const { return meta_size; }
 
@@ -87,7 +93,7 @@ private:
     }
 };
 
-inline coalesced_group tiled_partition(const thread_group& parent, unsigned size) {
+inline coalesced_group tile_of(const any_group& parent, unsigned size) {
     unsigned mask = (0xffffffff >> (32 - size)) << (trtkit::lane() / size * size);
     return coalesced_group(mask, parent.thread_rank() / size, (parent.size() + size - 1) / size);
 }
@@ -105,7 +111,11 @@ template <unsigned SIZE, class Parent = void> struct thread_block_tile : coalesc
 
 template <unsigned SIZE, class Parent>
 thread_block_tile<SIZE, Parent> tiled_partition(const Parent& parent) {
-    return tiled_partition(parent, SIZE);
+    return tile_of(parent, SIZE);
+}
+
+inline thread_group tiled_partition(const any_group& parent, unsigned size) {
+    return tile_of(parent, size);
 }
 
 inline thread_block this_thread_block() { return {}; }

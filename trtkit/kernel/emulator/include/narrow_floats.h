@@ -71,7 +71,7 @@ inline PAIR operator-(PAIR a) { return {-a.x, -a.y}; }
 TRTKIT_INLINE NARROW& operator++(NARROW& a) { return a += NARROW(1.f); }
 TRTKIT_INLINE NARROW& operator--(NARROW& a) { return a -= NARROW(1.f); }
 
-inline NARROW __hfma(NARROW a, NARROW b, NARROW c) { return fma(double(a), double(b), double(c)); }
+inline NARROW __hfma(NARROW a, NARROW b, NARROW c) { return trtkit::fma_to_odd(a, b, c); }
 inline PAIR __hfma2(PAIR a, PAIR b, PAIR c) {
     return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)};
 }

@@ -13,6 +13,13 @@ inline float round_to_odd(double value) {
     return __uint_as_float(toward_zero | 1);
 }
 
+// a * b + c in the same way. The product is exact in a double, but the sum may lose a little.
+inline float fma_to_odd(double a, double b, double c) {
+    double product = a * b, sum = product + c;
+    double lost = fabs(product) > fabs(c) ? c - (sum - product) : product - (sum - c);
+    return round_to_odd(isfinite(sum) && lost != 0 ? nextafter(sum, lost * HUGE_VAL) : sum);
+}
+
 }  // namespace trtkit
 
 #define TRTKIT_NARROW_OPERATOR(op, name)                                             \

@@ -10,13 +10,14 @@
 
 namespace trtkit {
 
-inline Actor interrupted(const Scheduler& scheduler, void** frames, int count) {
+// `frames` is a backtrace. After `trampoline`, which called the handler, comes the very instruction
+// that was interrupted, and then return addresses.
+inline Actor interrupted(const Scheduler& scheduler, void** frames, int count, void* trampoline) {
     const Reporter& reporter = scheduler.reporter;
     Actor actor = reporter.actor(scheduler.running, nullptr);
-    // Frames 0 and 1 are the handler's. Frame 2 is the very instruction, and no return address.
-    for (int frame = 2, kept = 0; frame < count && kept < 8; frame++)
+    for (int frame = 1, kept = 0; frame < count && kept < 8; frame++)
         if (library_of(frames[frame]) == reporter.library)
-            actor.sites[kept++] = reporter.site(frames[frame]) + (frame == 2);
+            actor.sites[kept++] = reporter.site(frames[frame]) + (frames[frame - 1] == trampoline);
     return actor;
 }
 

@@ -47,7 +47,7 @@ void on_signal(int, siginfo_t* signal, void*) {
     }
     void* frames[32];
     int count = backtrace(frames, 32);
-    if (here) report_signal(*here, tensors, *signal, interrupted(*here, frames, count));
+    if (here) report_signal(*here, tensors, *signal, interrupted(*here, frames, count, CALLER));
     _exit(1);
 }
 
