@@ -33,7 +33,13 @@ LAYERS += ["engine", "export", "quicktest", "mnist", "install", "doctor", "teach
 
 @pytest.mark.parametrize(
     ("page", "printed"),
-    [("README.md", "99.4% on "), ("docs/writing-a-plugin.md", ""), ("docs/your-own-model.md", "all stages")],
+    [
+        ("README.md", "99.4% on "),
+        ("docs/writing-a-plugin.md", ""),
+        ("docs/emulator.md", ""),
+        ("docs/checking.md", ""),
+        ("docs/your-own-model.md", "all stages"),
+    ],
 )
 def test_the_manuals_code_runs(page, printed, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

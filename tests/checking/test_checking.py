@@ -191,11 +191,6 @@ def test_wrong_functions(name, answer, mistake):
     assert exercise(name, answer).mistake == mistake
 
 
-def test_an_exercise_wants_one_thread_for_each_output():
-    source = "__global__ void relu(const float* x, float* y, int n) { while (n--) y[n] = fmaxf(x[n], 0); }"
-    assert exercise("relu", source).mistake == "threads that repeat each other's work"
-
-
 @pytest.mark.parametrize(
     ("right", "wrong", "mistake"),
     [

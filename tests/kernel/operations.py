@@ -72,6 +72,8 @@ def narrow(name, x, y, tolerance):
     table |= exact(*(f"{xx} {op} {yy}" for op in "+-*"))
     table |= calls(f"__float2{name} __float2{name}_rn __float2{name}2_rn", "a") | calls(f"__double2{name}", "d")
     table |= calls(f"__int2{name}_rn __uint2{name}_rn __short2{name}_rn __ushort2{name}_rn", "i")
+    for mode in ROUNDINGS:
+        table |= exact(f"__float2{name}_{mode}(a)", f"__int2{name}_{mode}(i)", f"__int2{name}_{mode}(i % 9999)")
     table |= calls(f"__short_as_{name} __ushort_as_{name}", "i")
     table |= calls(f"__{name}_as_short __{name}_as_ushort", f"__float2{name}(s)")
     table |= calls(" ".join(f"__{name}2int_{mode}" for mode in ROUNDINGS), x)

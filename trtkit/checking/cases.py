@@ -18,7 +18,7 @@ MOST_FOR_ALL_VALUES = 100_000  # larger inputs get mixed values alone, if smalle
 
 
 @dataclass(frozen=True)
-class Answer:
+class ReferenceAnswer:
     """What the reference gave, and whether NumPy said that something overflowed on the way."""
 
     outputs: list[np.ndarray]
@@ -40,7 +40,7 @@ class Case:
         return self.inputs[0]
 
     @cached_property
-    def answer(self) -> Answer:
+    def answer(self) -> ReferenceAnswer:
         """The reference's answer. Narrow floats go in as float32: NumPy's sums in them are poor."""
         widened = [
             x.astype(np.float32) if x is not None and x.dtype in NARROW_FLOATS else x
@@ -52,7 +52,7 @@ class Case:
             raise InputError(f"The reference fails on {self}: {error}. {OTHER_SHAPES}") from error
 
     @cached_property
-    def exact_answer(self) -> Answer:
+    def exact_answer(self) -> ReferenceAnswer:
         """The reference's answer in 64 bits. Where it differs, the first was no sure standard."""
         try:
             exact = self._ask([None if x is None else x.astype(_wide(x)) for x in self.inputs])
@@ -66,13 +66,13 @@ class Case:
         kind = "" if self.values.is_ordinary else f" of {self.values.name} values"
         return f"input {' and '.join(shown)}{kind}"
 
-    def _ask(self, inputs: Sequence[np.ndarray | None]) -> Answer:
+    def _ask(self, inputs: Sequence[np.ndarray | None]) -> ReferenceAnswer:
         overflows: list[str] = []
         copies = [None if x is None else x.copy() for x in inputs]  # it may work in place
         noting = np.errstate(all="ignore", over="call", call=lambda kind, _: overflows.append(kind))
         with noting, warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             outputs = as_list(self.plugin.reference(*copies))
-        return Answer([np.asarray(y) for y in outputs], bool(overflows))
+        return ReferenceAnswer([np.asarray(y) for y in outputs], bool(overflows))
 
 
 def cases_of(plugin: Plugin, examples: Sequence[Example], *, ordinary: bool) -> Iterator[Case]:

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from trtkit import kernel
-from trtkit.checking.trials import Run
+from trtkit.checking.trials import KernelRun
 from trtkit.errors import KernelError, Notice
 from trtkit.kernel import Launch, Source, Tensor
 from trtkit.kernel.gpu.device import Memory, download, gpu
@@ -37,7 +37,7 @@ class GpuRuns:
         if self._worker:
             self._worker.close()
 
-    def __call__(self, work: Work, junk: int) -> Run:
+    def __call__(self, work: Work, junk: int) -> KernelRun:
         """Raises KernelError for a stray store, GpuError for a fault, or ProcessTimedOut."""
         arrays = [buffer.array for buffer in work.buffers]
         before = [_with_margins(buffer.array, junk, buffer.writable) for buffer in work.buffers]
@@ -63,7 +63,7 @@ class GpuRuns:
                 tensor = f"{buffer.array.dtype}{list(buffer.array.shape)}"
                 place = "beside the output" if buffer.writable else "in or beside the input"
                 raise KernelError(f"On the GPU, a kernel stored {place} {tensor}.")
-        return Run(junk, written, launches)
+        return KernelRun(junk, written, launches)
 
     def _call(
         self, function: Callable[..., T], *arguments: Any, seconds: float = TIME_TO_COMPILE

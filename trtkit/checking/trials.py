@@ -24,7 +24,7 @@ READS_JUNK = {Problem.JUNK_READ, Problem.JUNK_LANE}
 
 
 @dataclass(frozen=True)
-class Run:
+class KernelRun:
     """What one run left in the tensors that the plugin writes."""
 
     junk: int
@@ -54,7 +54,7 @@ class Trial:
     """A case with its runs, which differ in their junk."""
 
     case: Case
-    runs: list[Run] = field(repr=False)
+    runs: list[KernelRun] = field(repr=False)
 
     @property
     def problems(self) -> frozenset[Problem]:
@@ -124,7 +124,7 @@ class Trial:
         return array[: self.expected_count] if position in self.case.plugin.__bounded__ else array
 
 
-Runner = Callable[[Work, int], Run]  # from the work and a byte of junk
+Runner = Callable[[Work, int], KernelRun]  # from the work and a byte of junk
 
 
 def try_case(case: Case, tactic: binding.Tactic, runner: Runner) -> Trial | None:
@@ -141,8 +141,8 @@ def try_case(case: Case, tactic: binding.Tactic, runner: Runner) -> Trial | None
     return Trial(case, runs)
 
 
-def run_emulated(work: Work, junk: int, seconds: float) -> Run:
+def run_emulated(work: Work, junk: int, seconds: float) -> KernelRun:
     """Run on the CPU, watched, in another process."""
     module = emulate(work.tactic.source, work.dtype, Build.WATCHED)
     observation = observe(module, work.buffers, work.bind, Watch(junk, seconds))
-    return Run(junk, observation.arrays, observation.launches, observation)
+    return KernelRun(junk, observation.arrays, observation.launches, observation)

@@ -50,6 +50,11 @@ class Declaration:
         return self._parts[1].partition("{")[0]
 
     @property
+    def is_constexpr(self) -> bool:
+        """Whether it can be worked out while compiling, and so serves a kernel with no mark."""
+        return bool(re.search(r"\bconstexpr\b", self.head))
+
+    @property
     def has_body(self) -> bool:
         """Whether it ends in braces, as the definition of a function does."""
         return self.code.endswith("}")
@@ -77,10 +82,12 @@ class Declaration:
         if self.function:
             return frozenset([self.function])
         text = self._parts[1]
-        names = re.findall(r"(\w+)\s*(?=[=,;]|:(?!:))", _outside_brackets(text))
+        without_bases = re.sub(r"^([^{=]*?)(?<!:):(?!:)[^{;]*", r"\1", text)
+        without_values = re.sub(r"=[^,;]*", "", _outside_brackets(without_bases))
+        names = re.findall(r"(\w+)\s*[,;]", without_values)
         names += re.findall(r"^\s*typedef[^{]*?\(\s*\*\s*(\w+)", text)
         names += re.findall(r"\b(?:struct|class|union|enum(?:\s+class)?)\s+(\w+)", self.head)
-        if re.search(r"\benum\b", self.head):
+        if re.search(r"\benum\b(?!\s+class)", self.head):
             names += re.findall(r"[{,]\s*(\w+)", text)
         return frozenset(names)
 

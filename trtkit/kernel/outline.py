@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
@@ -82,7 +82,7 @@ class Outline:
     @property
     def host_functions(self) -> list[str]:
         """The names of the functions that only a CPU program would call."""
-        plain = [each for each in self.unneeded if "constexpr" not in each.words and each.has_body]
+        plain = [each for each in self.unneeded if each.has_body and not each.is_constexpr]
         return list(dict.fromkeys(each.function for each in plain if each.function))
 
     def first_instances(self, dtype: np.dtype) -> list[Instance]:
@@ -130,26 +130,26 @@ def outline_of(expanded: Expanded) -> Outline:
     roots = [each for each in declarations if each.on_device or _is_known_using(each, declarations)]
     device_names = {name for each in roots for name in each.names}
     candidates = [each for each in declarations if not _is_for_the_host(each, device_names)]
-    needed = reached_from(roots, candidates)
+    needed = _reached_from(roots, candidates)
     unneeded = [each for each in declarations if each not in needed]
     return Outline(expanded, kernels, [each for each in declarations if each in needed], unneeded)
 
 
-def reached_from(
-    roots: Collection[Declaration], candidates: Collection[Declaration]
-) -> set[Declaration]:
+def _reached_from(roots: list[Declaration], candidates: list[Declaration]) -> set[Declaration]:
     """The roots, the candidates that they mention, those that these mention, and so on."""
     reached = set(roots)
     pending = list(roots)
+    others = [each for each in candidates if each not in reached]
     while pending:
         user = pending.pop()
-        found = [each for each in candidates if each not in reached and _mentions(user, each)]
+        found = [each for each in others if mentions(user, each) and each not in reached]
         reached.update(found)
         pending += found
     return reached
 
 
-def _mentions(user: Declaration, used: Declaration) -> bool:
+def mentions(user: Declaration, used: Declaration) -> bool:
+    """Whether `user` names what `used` declares, or calls it if it is a function."""
     if used.names.isdisjoint(user.words):
         return False
     return not used.function or bool(re.search(rf"\b{used.function}\s*[(<]", user.code))
@@ -162,7 +162,7 @@ def _defines_a_kernel(declaration: Declaration) -> bool:
 
 def _is_for_the_host(declaration: Declaration, device_names: set[str]) -> bool:
     """A function that launches kernels, or the host's namesake of a device function."""
-    if not declaration.function or "constexpr" in declaration.words:
+    if not declaration.function or declaration.is_constexpr:
         return False
     return "<<<" in declaration.code or declaration.function in device_names
 
@@ -170,5 +170,8 @@ def _is_for_the_host(declaration: Declaration, device_names: set[str]) -> bool:
 def _is_known_using(declaration: Declaration, declarations: list[Declaration]) -> bool:
     """A `using namespace` is never mentioned. It stays if the namespace is sure to exist."""
     found = re.fullmatch(r"\s*using\s+namespace\s+(?:\w*::)*(\w+)\s*;", declaration.code)
-    own = {name for each in declarations for name in each.namespace.split("::")}
-    return bool(found and found[1] in KNOWN_NAMESPACES | own)
+    if not found:
+        return False
+    earlier = [each for each in declarations if each.start < declaration.start]
+    own = {name for each in earlier for name in each.namespace.split("::")}
+    return found[1] in KNOWN_NAMESPACES | own

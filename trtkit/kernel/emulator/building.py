@@ -36,6 +36,8 @@ OPTIONAL_FLAGS = ["-mno-red-zone", "-fstack-clash-protection", "-Wno-maybe-unini
 OPTIONAL_FLAGS += ["-fno-tree-sink -fno-tree-cselim -fno-tree-tail-merge -fno-crossjumping"]
 OPTIONAL_FAST_FLAGS = ["-fpeel-loops"]  # unrolls short loops, as nvcc and clang++ do
 OPTIONAL_WATCH_FLAGS = ["-ftrivial-auto-var-init=pattern"]
+# The runtime asks who called it, and half of a function would name the other half.
+WHOLE_FUNCTIONS = "-fno-partial-inlining"
 
 
 class Build(Enum):
@@ -59,7 +61,7 @@ def build_library(expanded: Expanded, program: str, build: Build) -> Library:
     """Compile the C++ that was made from `expanded`, unless the cache has it already."""
     compiler = require_compiler()
     flags = _flags(compiler, build)
-    runtime = CacheEntry.of("cpu", _own_files(), COMMON_FLAGS, version_of(compiler))
+    runtime = CacheEntry.of("cpu", _own_files(), version_of(compiler))
     entry = CacheEntry.of("cpu", program, flags, runtime.folder)
     runtime_path = runtime.folder / "runtime.so"
     with ThreadPoolExecutor(1) as pool:
@@ -127,6 +129,8 @@ def _build_runtime(compiler: str, entry: CacheEntry) -> None:
         if entry.is_whole():
             return
         command = [compiler, *COMMON_FLAGS, "-O2", "-shared", str(HERE / "runtime" / "runtime.cpp")]
+        if _knows(compiler, WHOLE_FUNCTIONS):
+            command.append(WHOLE_FUNCTIONS)
         if sys.platform == "darwin":
             command += ["-install_name", str(entry.folder / "runtime.so")]
         with tempfile.TemporaryDirectory() as scratch:
@@ -142,5 +146,5 @@ def _build_runtime(compiler: str, entry: CacheEntry) -> None:
 @cache
 def _own_files() -> list[bytes]:
     """Everything of the emulator's that goes into a library."""
-    paths = [*HERE.glob("include/*"), *HERE.glob("runtime/*"), Path(assembly.__file__)]
+    paths = [*HERE.glob("include/*"), *HERE.glob("runtime/*"), HERE / "assembly.py", Path(__file__)]
     return [path.read_bytes() for path in sorted(paths)]

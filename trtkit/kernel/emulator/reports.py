@@ -63,7 +63,9 @@ class Launched:
         return f"tensor {area.number}"
 
 
-def findings_in(report: CReport, launches: Sequence[Launched], seconds: float = 0) -> list[KernelFinding]:
+def findings_in(
+    report: CReport, launches: Sequence[Launched], seconds: float = 0
+) -> list[KernelFinding]:
     """The report's findings, the gravest first. `seconds` is the time limit, if there was one."""
     findings = []
     for problem, raw in zip(Problem, report.findings, strict=True):

@@ -7,7 +7,7 @@ from functools import cache
 
 from trtkit.errors import CompileError
 from trtkit.kernel.declarations import Declaration
-from trtkit.kernel.outline import Outline, outline_of, reached_from
+from trtkit.kernel.outline import Outline, mentions, outline_of
 from trtkit.kernel.preprocessing import expand
 from trtkit.kernel.source import Source
 
@@ -41,7 +41,7 @@ LACKING = {
     "asynchronous copies": r"\b__pipeline_\w+|\bmemcpy_async\b",
     "clusters": r"\bthis_cluster\b|\b__cluster_dims__",
     "barriers across the grid": r"\bgrid\.sync\b|\bsync\(grid\)|\bthis_grid\(\)\.sync\b",
-    "launches from a kernel": r"<<<",
+    "launches from a kernel": r"<<<|\bcudaGraph\w+",
 }
 _HOST_ONLY = re.compile(r"(?<![\w.>])(?:rand\s*\(\s*\)|srand\s*\(|exit\s*\(|std::cout\b)")
 
@@ -108,14 +108,15 @@ def _is_from_c(name: str) -> bool:
 def _support(outline: Outline, architecture: int | None) -> Support:
     _refuse_host_calls(outline)
     reasons = {each: reason for each in outline.needed if (reason := _lacks(outline, each))}
-    refusals, left_out = {}, []
-    for declaration in outline.needed if reasons else []:
-        used = reached_from([declaration], outline.needed)
-        causes = [reason for each, reason in reasons.items() if each in used]
-        if causes:
-            left_out.append(declaration)
-            if declaration.function in outline.kernels:
-                refusals[str(declaration.function)] = causes[0]
+    pending = list(reasons)
+    while pending:  # whatever uses something that cannot run cannot run either
+        used = pending.pop(0)
+        users = [each for each in outline.needed if mentions(each, used) and each not in reasons]
+        reasons.update(dict.fromkeys(users, reasons[used]))
+        pending += users
+    kernels = outline.kernels.items()
+    refusals = {name: reasons[k.declaration] for name, k in kernels if k.declaration in reasons}
+    left_out = list(reasons)
     if outline.host_functions or refusals:
         left_out += outline.unneeded
     # A launch says which instance of a template it needs, so the source's own list is of no use.

@@ -56,6 +56,8 @@ template <class T, int LANES = 32> struct WarpReduce {
         return reduce_lanes(value, combine, trtkit::lane() / LANES * LANES, LANES, valid);
     }
     TRTKIT_INLINE T Sum(T value, int valid = LANES) { return Reduce(value, cub::Sum(), valid); }
+    TRTKIT_INLINE T Max(T value, int valid = LANES) { return Reduce(value, cub::Max(), valid); }
+    TRTKIT_INLINE T Min(T value, int valid = LANES) { return Reduce(value, cub::Min(), valid); }
 };
 
 template <class T, int X, BlockReduceAlgorithm = BLOCK_REDUCE_WARP_REDUCTIONS, int Y = 1, int Z = 1>

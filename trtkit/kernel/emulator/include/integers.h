@@ -23,7 +23,8 @@ TRTKIT_MIN_MAX_PAIR(long long, unsigned long long) TRTKIT_MIN_MAX_PAIR(float, do
                             "long, or (float)value for a __half.");                            \
         return {};                                                                             \
     }
-#define TRTKIT_REFUSE(name, A, B) TRTKIT_REFUSE_ORDERED(name, A, B) TRTKIT_REFUSE_ORDERED(name, B, A)
+#define TRTKIT_REFUSE(name, A, B) \
+    TRTKIT_REFUSE_ORDERED(name, A, B) TRTKIT_REFUSE_ORDERED(name, B, A)
 TRTKIT_REFUSE(min, int, float) TRTKIT_REFUSE(min, int, long long)
 TRTKIT_REFUSE(max, int, float) TRTKIT_REFUSE(max, int, long long)
 

@@ -26,11 +26,10 @@ struct alignas(4) PAIR {
 };
 
 // Conversions.
+TRTKIT_NARROW_FROM(__float2, float) TRTKIT_NARROW_FROM(__int2, int)
 inline float NAME(__, 2float)(NARROW a) { return a; }
 inline NARROW NAME(__float2, )(float a) { return a; }
-inline NARROW NAME(__float2, _rn)(float a) { return a; }
 inline NARROW NAME(__double2, )(double a) { return a; }
-inline NARROW NAME(__int2, _rn)(int a) { return a; }
 inline NARROW NAME(__uint2, _rn)(unsigned a) { return a; }
 inline NARROW NAME(__short2, _rn)(short a) { return a; }
 inline NARROW NAME(__ushort2, _rn)(unsigned short a) { return a; }

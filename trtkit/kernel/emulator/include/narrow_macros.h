@@ -20,7 +20,23 @@ inline float fma_to_odd(double a, double b, double c) {
     return round_to_odd(isfinite(sum) && lost != 0 ? nextafter(sum, lost * HUGE_VAL) : sum);
 }
 
+// The nearest value of a narrow type that is not below `value`, or else not above it.
+template <class Narrow> Narrow round_toward(double value, bool up) {
+    Narrow nearest = value;
+    bool overshot = up ? float(nearest) < value : float(nearest) > value;
+    bool is_negative = nearest.bits >> 15;
+    if (overshot) nearest.bits += up == is_negative ? -1 : 1;
+    return nearest;
+}
+
 }  // namespace trtkit
+
+// To the nearest, toward zero, up and down.
+#define TRTKIT_NARROW_FROM(prefix, T)                                                       \
+    inline NARROW NAME(prefix, _rn)(T a) { return a; }                                      \
+    inline NARROW NAME(prefix, _rz)(T a) { return trtkit::round_toward<NARROW>(a, a < 0); } \
+    inline NARROW NAME(prefix, _ru)(T a) { return trtkit::round_toward<NARROW>(a, true); }  \
+    inline NARROW NAME(prefix, _rd)(T a) { return trtkit::round_toward<NARROW>(a, false); }
 
 #define TRTKIT_NARROW_OPERATOR(op, name)                                             \
     inline NARROW operator op(NARROW a, NARROW b) { return float(a) op float(b); }   \

@@ -135,8 +135,8 @@ private:
     }
 
     void report(Problem problem, const Clash& clash) {
-        Finding& found = reporter.note(problem, clash.actor, *clash.area, clash.address, clash.width);
-        found.other = clash.other;
+        const Area& area = *clash.area;
+        reporter.note(problem, clash.actor, area, clash.address, clash.width).other = clash.other;
     }
 };
 

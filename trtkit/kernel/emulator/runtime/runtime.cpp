@@ -43,7 +43,9 @@ void fiber_main() {
 
 void on_signal(int, siginfo_t* signal, void*) {
     if (signal->si_signo == SIGVTALRM) {  // the time limit is for one block
-        if (!here || std::exchange(timed_block, here->reporter.block) != here->reporter.block) return;
+        if (!here) return;
+        uint64_t block = here->reporter.block;
+        if (std::exchange(timed_block, block) != block) return;
     }
     void* frames[32];
     int count = backtrace(frames, 32);
@@ -116,7 +118,8 @@ void trtkit_barrier(Block* block, int barrier, bool vote) {
     scheduler->wait_at_barrier(barrier, vote, CALLER);
 }
 
-Meeting trtkit_meet(Block* block, WarpOperation operation, unsigned mask, unsigned long long value) {
+Meeting trtkit_meet(Block* block, WarpOperation operation, unsigned mask,
+                    unsigned long long value) {
     return static_cast<Scheduler*>(block)->meet(operation, mask, value, CALLER);
 }
 

@@ -96,7 +96,8 @@ public:
         }
         if (recording) add_to_record(*watched, thread, address, width, action, site);
         if (action == Atomic) order.atomic(thread, address);
-        if (area.writable) races.access(*watched, address, width, action, order.stamp(thread, site));
+        Stamp now = order.stamp(thread, site);
+        if (area.writable) races.access(*watched, address, width, action, now);
         return true;
     }
 
