@@ -98,6 +98,8 @@ def _flags(compiler: str, build: Build) -> list[str]:
     if build is not Build.FAST:
         flags += WATCH_FLAGS
         optional = OPTIONAL_FLAGS + OPTIONAL_WATCH_FLAGS
+    if build is Build.LITERAL:
+        flags.append("-fsanitize-coverage=trace-pc")  # for runtime/path.h
     return flags + [flag for group in optional if _knows(compiler, group) for flag in group.split()]
 
 

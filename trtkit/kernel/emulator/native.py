@@ -66,6 +66,8 @@ class CArea(ctypes.Structure):
         ("writable", c_uint32),
         ("starts_as_junk", c_uint32),
         ("name", c_char * 64),
+        ("columns", c_uint32),
+        ("kind", c_uint32),
     )
 
 

@@ -19,7 +19,9 @@ from trtkit.kernel.module import Binder, Buffer
 from trtkit.kernel.source import Line
 
 _COUNTS = ("launch", "block", "thread", "phase", "site", "array", "width", "action")
-ACCESS = np.dtype([("offset", np.int64), *((name, np.uint32) for name in _COUNTS)])
+_COLUMNS = [("offset", "i8"), ("path", "u8"), *((name, "u4") for name in _COUNTS)]
+ACCESS = np.dtype([*_COLUMNS, ("stored", "V16")])
+MOST_RECORDED = 2_000_000  # the runtime stops a launch when its record is this long
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,13 @@ class RecordedArray:
     tensor: int | None  # its place among the buffers
     nbytes: int
     element_bytes: int  # 0 for dynamic shared memory, which has no type of its own
+    columns: int = 0  # the last size of a static shared array that has several
+    kind: str = ""  # NumPy's letter for the elements of a static shared array of plain numbers
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether it is in a block's shared memory."""
+        return self.space in (Space.STATIC_SHARED, Space.DYNAMIC_SHARED)
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,8 @@ class AccessRecord:
         array: its place in `arrays`.
         offset, width: in bytes.
         action: an `Action`: read, write or atomic.
+        path: the same number for threads in the same calls, on the same turn of the same loops.
+        stored: the bytes that a write or an atomic left there, if they are at most 16.
     """
 
     accesses: np.ndarray
@@ -91,7 +102,9 @@ class Observation:
             is_tensor = area.number >= 0
             space, tensor = (None, area.number) if is_tensor else (Space(area.number), None)
             name = first_user.name_of(area)
-            arrays.append(RecordedArray(name, space, tensor, area.bytes, area.element_bytes))
+            sizes = area.bytes, area.element_bytes, area.columns
+            kind = chr(area.kind) if area.kind else ""
+            arrays.append(RecordedArray(name, space, tensor, *sizes, kind))
         return AccessRecord(accesses, arrays, self.launches, lines)
 
 

@@ -14,7 +14,12 @@ template <class T> using Fitting = typename Fit<T>::Type;
 
 // While a kernel is watched, its shared arrays live where the runtime can tell them apart.
 template <class T> TRTKIT_UNWATCHED Fitting<T>& static_shared(const char* name) {
-    return *(T*)trtkit_static_shared(name, sizeof(T), sizeof(std::remove_all_extents_t<T>));
+    using Element = std::remove_all_extents_t<T>;
+    constexpr size_t rank = std::rank_v<T>;
+    size_t columns = rank > 1 ? std::extent_v<T, (rank > 1 ? rank - 1 : 0)> : 0;
+    char kind = std::is_floating_point_v<Element> ? 'f' : std::is_signed_v<Element> ? 'i' : 'u';
+    if (!std::is_arithmetic_v<Element>) kind = 0;
+    return *(T*)trtkit_static_shared(name, sizeof(T), sizeof(Element), columns, kind);
 }
 
 }  // namespace trtkit

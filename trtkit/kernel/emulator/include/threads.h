@@ -26,6 +26,7 @@ TRTKIT_UNWATCHED inline void take_turn(Block* own) {
     threadIdx.x = index.x;
     threadIdx.y = index.y;
     threadIdx.z = index.z;
+    TRTKIT_IF_WATCHED(trtkit_resume());
 }
 
 TRTKIT_INLINE Block* barrier(int which, bool vote = false) {

@@ -40,8 +40,10 @@ TRTKIT_EXPORT int trtkit_printf(const char* format, ...) __attribute__((format(p
 TRTKIT_EXPORT __attribute__((noreturn)) void trtkit_assert_failed();
 
 // These matter only while the kernel is watched.
-TRTKIT_EXPORT void* trtkit_static_shared(const char* name, size_t bytes, size_t element_bytes);
+TRTKIT_EXPORT void* trtkit_static_shared(const char* name, size_t bytes, size_t element_bytes,
+                                         size_t columns, char kind);
 TRTKIT_EXPORT void trtkit_atomic(void* address, size_t bytes);
 TRTKIT_EXPORT void trtkit_fence();
 TRTKIT_EXPORT void trtkit_reached_end();
 TRTKIT_EXPORT void trtkit_pause();  // the thread is about to wait, or has finished
+TRTKIT_EXPORT void trtkit_resume();  // it begins, or goes on

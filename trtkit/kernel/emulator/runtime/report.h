@@ -28,7 +28,9 @@ struct Area {
     uint32_t element_bytes;
     uint32_t writable;
     uint32_t starts_as_junk;
-    char name[64];  // of a static shared array
+    char name[64];     // of a static shared array
+    uint32_t columns;  // its last size, if it has several
+    uint32_t kind;     // NumPy's letter for its elements, or 0
 };
 
 // A thread in the act. `sites` are places in the kernel's library, the innermost call first.
@@ -58,7 +60,9 @@ struct Report {
 // One line of the record of accesses.
 struct Access {
     int64_t offset;
+    uint64_t path;
     uint32_t launch, block, thread, phase, site, area, width, action;
+    char stored[16];
 };
 
 // One CPU core's share of a launch.

@@ -12,6 +12,7 @@
 using namespace trtkit;
 
 #define CALLER __builtin_return_address(0)
+#define FRAME (uintptr_t) __builtin_frame_address(0)
 
 namespace {
 
@@ -62,8 +63,11 @@ Finding& note(Problem problem, const void* site) {
     here->give_up();
 }
 
-inline void access(const void* address, size_t width, Action action, const void* site) {
+// Always inlined, so that FRAME is that of the door through which the kernel came.
+__attribute__((always_inline)) inline void access(const void* address, size_t width, Action action,
+                                                  const void* site) {
     if (!watched || !width) return;
+    if (watcher->path) watcher->path->return_to(FRAME);
     if (!watcher->access(watched->running, (uintptr_t)address, width, action, site))
         watched->give_up();
 }
@@ -136,9 +140,12 @@ void* trtkit_dynamic_shared() {
     return memory;
 }
 
-void* trtkit_static_shared(const char* name, size_t bytes, size_t element_bytes) {
+void* trtkit_static_shared(const char* name, size_t bytes, size_t element_bytes, size_t columns,
+                           char kind) {
     void* memory = shared_slots.add(name, bytes, element_bytes, StaticShared);
     if (!memory) stop(OutOfMemory, CALLER);
+    shared_slots.arrays.back().area.columns = columns;
+    shared_slots.arrays.back().area.kind = kind;
     return memory;
 }
 
@@ -157,7 +164,14 @@ void trtkit_assert_failed() { stop(FailedAssert, CALLER); }
 void trtkit_atomic(void* address, size_t bytes) { access(address, bytes, Atomic, CALLER); }
 void trtkit_fence() { watcher->order.fence(); }
 void trtkit_reached_end() { watched->reached_end[watched->running] = true; }
-void trtkit_pause() { watcher->races.settle(); }
+void trtkit_pause() { watcher->pause(); }
+void trtkit_resume() { watcher->resume(watched->running); }
+
+// ---- Called by code compiled with -fsanitize-coverage=trace-pc, after each jump.
+
+TRTKIT_EXPORT void __sanitizer_cov_trace_pc() {
+    if (watched && watcher->path) watcher->path->visit(FRAME, (uintptr_t)CALLER);
+}
 
 // ---- Called by code compiled with -fsanitize=thread, before each load and store.
 

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "fiber.h"
+#include "path.h"
 #include "races.h"
 
 namespace trtkit {
@@ -60,6 +61,7 @@ public:
     const unsigned char junk;  // the byte that fills whatever has not been written
     std::vector<Access> record;
     std::vector<Area> recorded_areas;
+    Path* path = nullptr;  // of the running thread, while recording
 
     Watcher(Reporter& reporter, Tensors tensors, SharedSlots& shared, int junk, bool recording)
         : races(reporter, order), junk(junk), reporter(reporter), tensors(tensors), shared(shared),
@@ -75,6 +77,20 @@ public:
         static_bytes = 0;
     }
 
+    // The thread begins or goes on. Its path is followed until it pauses.
+    void resume(unsigned thread) {
+        if (!recording) return;
+        if (paths_block != order.block) paths.clear();
+        paths_block = order.block;
+        path = &paths[thread];
+    }
+
+    void pause() {
+        races.settle();
+        note_stored();
+        path = nullptr;
+    }
+
     // Returns false if the access must not go ahead.
     bool access(unsigned thread, uintptr_t address, size_t width, Action action, const void* site) {
         Watched* watched = find(address, action);
@@ -87,11 +103,16 @@ public:
             bool straddles = address < end && address + width > end;
             Problem problem = inside ? WroteInput : OutOfBounds;
             reporter.note(problem, actor, area, straddles ? end : address, width);
+            note_stored();
             return false;
         }
         bool is_shared = area.number == StaticShared || area.number == DynamicShared;
         if (is_shared && watched->last_block != order.block && !hand_to_block(*watched)) {
             reporter.note(TooMuchShared, reporter.actor(thread, site)).detail = static_bytes;
+            return false;
+        }
+        if (record.size() == MOST_RECORDED) {
+            reporter.share->report->stopped = true;
             return false;
         }
         if (recording) add_to_record(*watched, thread, address, width, action, site);
@@ -103,6 +124,7 @@ public:
 
 private:
     static constexpr uintptr_t PAGE = 4096, STACK = 1 << 20;
+    static constexpr size_t MOST_RECORDED = 2'000'000;  // as in watching.py
     Reporter& reporter;
     Tensors tensors;
     SharedSlots& shared;
@@ -110,6 +132,18 @@ private:
     std::vector<Watched> watched_tensors;
     std::map<uintptr_t, Watched> variables;  // the pages that hold __device__ variables
     size_t static_bytes = 0;
+    std::map<unsigned, Path> paths;  // by thread
+    uint32_t paths_block = 0;
+    const void* last_store = nullptr;  // its address, until its value has been noted
+    size_t last_store_number = 0;
+
+    // A store is announced before it happens, so its value is fetched before the next one.
+    void note_stored() {
+        if (!last_store) return;
+        Access& store = record[last_store_number];
+        if (store.width <= sizeof store.stored) memcpy(store.stored, last_store, store.width);
+        last_store = nullptr;
+    }
 
     Watched* find(uintptr_t address, Action action) {
         if (Watched* array = shared.near(address)) return array;
@@ -149,9 +183,14 @@ private:
             watched.record_number = recorded_areas.size();
         }
         int64_t offset = address - watched.area.address;
-        record.push_back({offset, reporter.share->launch, (uint32_t)reporter.block, thread,
-                          order.phase, reporter.site(site), watched.record_number - 1,
-                          (uint32_t)width, action});
+        if (action != Read) {
+            note_stored();
+            last_store = (void*)address;
+            last_store_number = record.size();
+        }
+        record.push_back({offset, path ? path->fingerprint() : 0, reporter.share->launch,
+                          (uint32_t)reporter.block, thread, order.phase, reporter.site(site),
+                          watched.record_number - 1, (uint32_t)width, action});
     }
 };
 
