@@ -8,6 +8,7 @@ from trtkit.errors import TrtkitError
 if TYPE_CHECKING:
     from trtkit import kernel, mnist, plugins
     from trtkit.checking.check import check
+    from trtkit.checking.traffic import traffic
     from trtkit.engine import Engine, build, load, measure, register_plugins, survey
     from trtkit.export import export_cpp
     from trtkit.graph.models import make_model, plugin_model
@@ -39,6 +40,7 @@ __all__ = [
     "replace",
     "survey",
     "trace",
+    "traffic",
     "use_plugins",
 ]
 _HOMES = {  # of the names that are not in trtkit.engine
@@ -47,6 +49,7 @@ _HOMES = {  # of the names that are not in trtkit.engine
     "deserialize": "plugin",
     "trace": "plugin",
     "check": "checking.check",
+    "traffic": "checking.traffic",
     "export_cpp": "export",
     "replace": "graph.replacing",
 }

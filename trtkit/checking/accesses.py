@@ -1,15 +1,33 @@
 """The record of what a plugin's kernels read and write, for counting and for drawing."""
 
+from collections.abc import Sequence
+
 from trtkit.checking.trials import JUNK
 from trtkit.errors import InputError
 from trtkit.kernel.emulator.building import Build
 from trtkit.kernel.emulator.module import emulate
 from trtkit.kernel.emulator.sandboxed import Watch
-from trtkit.kernel.emulator.watching import Observation, observe
+from trtkit.kernel.emulator.watching import MOST_RECORDED, Observation, observe
 from trtkit.plugin import Plugin
-from trtkit.plugin.arrays import as_inputs
+from trtkit.plugin.arrays import as_inputs, is_on_gpu
 from trtkit.plugin.binding import tactics_of
 from trtkit.plugin.on_cpu import Work
+
+SMALLER = "Use a smaller input: a few blocks show the same pattern as many."
+
+
+def work_for(plugin: Plugin, inputs: Sequence[object], tactic: str) -> Work:
+    """What there is to record. Raises InputError if the arguments do not fit together."""
+    if not isinstance(plugin, Plugin):
+        raise InputError(
+            f"Expected a plugin, such as MaxPool() with its brackets, but got {plugin!r:.60}."
+        )
+    if any(map(is_on_gpu, inputs)):
+        raise InputError("Accesses are recorded on the CPU. Pass NumPy arrays, not GPU tensors.")
+    tactics = {each.name: each for each in tactics_of(plugin)}
+    if tactic not in tactics:
+        raise InputError(f"{plugin} has no tactic {tactic!r}. Choose from {', '.join(tactics)}.")
+    return Work.of(plugin, as_inputs(plugin, inputs), tactics[tactic])
 
 
 def record_accesses(
@@ -19,9 +37,26 @@ def record_accesses(
 
     The result's `record` has the accesses, and its `findings` any race or stray access.
     """
-    tactics = {each.name: each for each in tactics_of(plugin)}
-    if tactic not in tactics:
-        raise InputError(f"{plugin} has no tactic {tactic!r}. Choose from {', '.join(tactics)}.")
-    work = Work.of(plugin, as_inputs(plugin, inputs), tactics[tactic])
+    return record_work(work_for(plugin, inputs, tactic), seconds)
+
+
+def record_work(work: Work, seconds: float = 5) -> Observation:
+    """The same, for work that `work_for` gave."""
+    elements = sum(buffer.array.size for buffer in work.buffers)
+    if elements > MOST_RECORDED:
+        raise InputError(
+            f"The tensors have {elements:,} elements, and the limit is {MOST_RECORDED:,}. {SMALLER}"
+        )
     module = emulate(work.tactic.source, work.dtype, Build.LITERAL)
-    return observe(module, work.buffers, work.bind, Watch(JUNK[0], seconds, recording=True))
+    seen = observe(module, work.buffers, work.bind, Watch(JUNK[0], seconds, recording=True))
+    if not seen.launches:
+        raise InputError(
+            f"The {work.tactic.name} tactic of {work.plugin} launches nothing for these inputs. "
+            "Try other shapes, or another tactic."
+        )
+    if len(seen.record.accesses) == MOST_RECORDED:
+        raise InputError(
+            f"{work.plugin} reached the limit of {MOST_RECORDED:,} accesses. {SMALLER} "
+            "If it is small already, look for a loop that never ends."
+        )
+    return seen
