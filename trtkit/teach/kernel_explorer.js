@@ -1,0 +1,221 @@
+// The kernel explorer's page. kernel_marks.js, which comes before this, says what to mark.
+
+const ROLES = ["input", "shared", "output"];
+const LEGEND = { read: "read", written: "written", earlier: "read earlier", empty: "not written" };
+const product = (sizes) => sizes.reduce((a, b) => a * b);
+
+function add(parent, tag, className = "", textContent = "") {
+  return parent.appendChild(Object.assign(document.createElement(tag), { className, textContent }));
+}
+
+function addControl(parent, tag, label, properties = {}) {
+  const control = Object.assign(add(parent, tag), properties);
+  control.setAttribute("aria-label", label);
+  return control;
+}
+
+function addControls(parent, scene) {
+  const bar = add(parent, "div", "bar");
+  const launch = addControl(bar, "select", "Launch", { hidden: scene.launches.length < 2 });
+  scene.launches.forEach((each, n) => launch.add(new Option(`${n}: ${each.kernel}`, n)));
+  const block = addControl(add(bar, "label", "", "Block "), "input", "Block", { type: "number" });
+  const kind = addControl(bar, "select", "Thread or warp");
+  kind.append(new Option("Thread", "thread"), new Option("Warp", "warp"));
+  const number = addControl(bar, "input", "Number", { type: "number" });
+  const back = addControl(bar, "button", "Previous step", { textContent: "\u2190" });
+  const step = addControl(bar, "select", "Step");
+  const next = addControl(bar, "button", "Next step", { textContent: "\u2192" });
+  const race = add(bar, "button", "", "Show the race");
+  race.hidden = !scene.race.length;
+  const legend = add(bar, "span", "legend");
+  for (const [name, words] of Object.entries(LEGEND)) add(legend, "span", name, words);
+  return { launch, block, kind, number, back, step, next, race };
+}
+
+function addSource(parent, lines) {
+  const panel = addControl(parent, "div", "Source", { className: "source", tabIndex: 0 });
+  return lines.map((text, index) => {
+    const row = add(panel, "div", "line");
+    row.hidden = index === 0 && !text; // where a cell has its %%cuda
+    add(row, "span", "number", index + 1);
+    add(row, "span", "", text);
+    return row;
+  });
+}
+
+function addGrid(parent, grid) {
+  const figure = add(parent, "figure");
+  add(figure, "figcaption", "", `${grid.name} (${grid.role}, ${grid.shape.join(" \u00d7 ") || 1})`);
+  const label = `${grid.name}: arrow keys point at a cell, and Enter picks its thread`;
+  const box = addControl(figure, "div", label, { className: "grid", tabIndex: 0 });
+  box.setAttribute("role", "application");
+  box.dataset.name = grid.name;
+  const hasValues = grid.size <= 256 && grid.columns <= 16;
+  const side = Math.max(5, Math.min(12, Math.floor(200 / grid.columns)));
+  box.style.gridTemplateColumns = `repeat(${grid.columns}, ${hasValues ? 27 : side}px)`;
+  box.style.gridAutoRows = `${hasValues ? 17 : side}px`;
+  const cells = Array.from({ length: grid.size }, () => add(box, "div"));
+  return { box, cells, hasValues };
+}
+
+// Scrolls a panel, but never the notebook around it.
+function reveal(panel, element) {
+  const outer = panel.getBoundingClientRect();
+  const inner = element.getBoundingClientRect();
+  if (inner.top < outer.top || inner.bottom > outer.bottom) {
+    panel.scrollTop += inner.top - outer.top - outer.height / 3;
+  }
+}
+
+// At most four characters, since a cell has no room for more.
+function short(value) {
+  if (value.length <= 4 || !Number.isFinite(Number(value))) return value;
+  const rounded = [2, 1, 0].map((digits) => Number(value).toFixed(digits));
+  return rounded.find((text) => text.length <= 4) ?? "\u2026";
+}
+
+class Explorer {
+  constructor(root, scene) {
+    this.scene = scene;
+    this.touches = linked(scene);
+    this.view = { launch: 0, block: 0, kind: "thread", number: 0, step: -1 };
+    this.controls = addControls(root, scene);
+    this.status = add(root, "div", "status");
+    this.status.setAttribute("role", "status");
+    const body = add(root, "div", "body");
+    this.lines = addSource(body, scene.lines);
+    this.panel = add(body, "div", "grids");
+    const groups = ROLES.map(() => add(this.panel, "div", "group"));
+    this.grids = scene.grids.map((grid) => addGrid(groups[ROLES.indexOf(grid.role)], grid));
+    this.listenToControls();
+    this.grids.forEach((grid, number) => this.listenToGrid(grid, number));
+    if (scene.race.length) this.showRace();
+    else this.choose({});
+  }
+
+  listenToControls() {
+    const { kind, back, next, race } = this.controls;
+    for (const name of ["launch", "block", "number", "step"]) {
+      const control = this.controls[name];
+      control.oninput = () => control.value && this.choose({ [name]: Number(control.value) });
+    }
+    kind.oninput = () => {
+      const scale = kind.value === "warp" ? 1 / LANES : LANES;
+      this.choose({ kind: kind.value, number: this.view.number * scale });
+    };
+    back.onclick = () => this.choose({ step: this.view.step - 1 });
+    next.onclick = () => this.choose({ step: this.view.step + 1 });
+    race.onclick = () => this.showRace();
+  }
+
+  listenToGrid({ box, cells }, number) {
+    let cursor = 0;
+    const point = (cell) => {
+      cursor = cell;
+      const marks = marksOfCell(this.scene, this.touches, this.view, number, cell);
+      const [raced] = this.chosen.race ?? [];
+      this.paint(raced?.grid === number && raced.cell === cell ? this.chosen : marks);
+      cells[cell].classList.add("pointed");
+      return marks.by;
+    };
+    const pick = (cell) => {
+      const by = point(cell);
+      if (by) this.choose({ launch: by.launch, block: by.block, kind: "thread", number: by.thread });
+    };
+    cells.forEach((element, cell) => {
+      element.onpointerenter = () => point(cell);
+      element.onclick = () => pick(cell);
+    });
+    box.onfocus = () => point(cursor);
+    box.onpointerleave = box.onblur = () => this.paint(this.chosen);
+    box.onkeydown = (event) => {
+      const row = this.scene.grids[number].columns;
+      const move = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -row, ArrowDown: row }[event.key];
+      if (!move && event.key !== "Enter") return;
+      event.preventDefault();
+      if (!move) pick(cursor);
+      else if (cells[cursor + move]) point(cursor + move);
+      reveal(this.panel, cells[cursor]);
+    };
+  }
+
+  showRace() {
+    const { launch, block, thread, barriers } = this.touches[this.scene.race[0]];
+    this.choose({ launch, block, kind: "thread", number: thread, step: barriers });
+    this.chosen = marksOfRace(this.scene, this.touches);
+    this.paint(this.chosen);
+  }
+
+  // Changes the view, keeping each part of it within what exists.
+  choose(changes) {
+    const view = Object.assign(this.view, changes);
+    const { grid, block } = this.scene.launches[view.launch];
+    const limit = (name, least, most) => {
+      view[name] = Math.max(least, Math.min(most, Math.floor(view[name])));
+      Object.assign(this.controls[name], { min: least, max: most, value: view[name] });
+    };
+    limit("block", 0, product(grid) - 1);
+    limit("number", 0, Math.ceil(product(block) / (view.kind === "warp" ? LANES : 1)) - 1);
+    const own = this.touches.filter((each) => inBlock(each, view));
+    const barriers = own.at(-1)?.barriers ?? 0;
+    const steps = this.controls.step;
+    if (steps.length !== barriers + 2) {
+      steps.replaceChildren(new Option("Whole kernel", -1), new Option("Before any barrier", 0));
+      for (let n = 1; n <= barriers; n++) steps.add(new Option(`After barrier ${n}`, n));
+    }
+    limit("step", -1, barriers);
+    this.controls.launch.value = view.launch;
+    this.controls.kind.value = view.kind;
+    this.fill();
+    this.chosen = marksOfThreads(this.scene, this.touches, view);
+    this.paint(this.chosen);
+  }
+
+  // Shows what memory holds at the end of the view's step.
+  fill() {
+    const values = this.scene.grids.map((grid) => [...grid.values]);
+    for (const each of this.touches) {
+      if (isRead(each) || !hasHappened(this.scene, each, this.view)) continue;
+      values[each.grid][each.cell] = each.stored;
+    }
+    this.grids.forEach(({ cells, hasValues }, number) => {
+      cells.forEach((element, cell) => {
+        const value = values[number][cell];
+        element.classList.toggle("empty", value === undefined);
+        if (hasValues) element.textContent = short(value ?? "");
+      });
+    });
+  }
+
+  paint({ text, touches, earlier = [], race = [] }) {
+    const names = ["read", "written", "earlier", "race", "pointed"];
+    const marked = this.panel.parentElement.querySelectorAll(names.map((name) => `.${name}`).join());
+    marked.forEach((element) => element.classList.remove(...names));
+    const cellOf = (touch) => this.grids[touch.grid].cells[touch.cell];
+    earlier.forEach((touch) => cellOf(touch).classList.add("earlier"));
+    for (const touch of touches) {
+      const name = isRead(touch) ? "read" : "written";
+      cellOf(touch).classList.add(name);
+      this.lines[touch.line - 1]?.classList.add(name);
+    }
+    race.forEach((touch) => cellOf(touch).classList.add("race"));
+    this.status.textContent = text;
+    const lit = this.lines[touches[0]?.line - 1];
+    if (lit) reveal(lit.parentElement, lit);
+  }
+}
+
+function render({ model, el }) {
+  const { title, errors, notes, scene } = model.get("page");
+  const root = add(el, "div", "trtkit-kernel mathjax_ignore tex2jax_ignore");
+  // Or the notebook would take the arrow keys and the digits for its own shortcuts.
+  root.dataset.lmSuppressShortcuts = "true";
+  root.onkeydown = (event) => event.stopPropagation();
+  add(root, "div", "title", title);
+  const messages = add(root, "div", "messages");
+  for (const text of errors) add(messages, "div", "error", `Error: ${text}`).role = "alert";
+  for (const text of notes) add(messages, "div", "note", text);
+  if (scene?.touches.length) new Explorer(root, scene);
+}
+
+export default { render };

@@ -1,0 +1,140 @@
+// What the kernel explorer marks, worked out from a scene (see kernel_scene.py). No drawing here.
+// A `view` is what the controls say: {launch, block, kind, number, step}. Step -1 is the whole run.
+// The result is `marks`: {text, touches, earlier, race}.
+
+const LANES = 32;
+const isRead = (touch) => touch.stored === null;
+const inBlock = (touch, view) => touch.launch === view.launch && touch.block === view.block;
+const count = (number, word) => `${number} ${word}${number === 1 ? "" : "s"}`;
+
+// Gives each touch its thread's touch before it, and each read the write whose value it got.
+function linked(scene) {
+  const lastOfThread = new Map();
+  const lastWrite = new Map();
+  return scene.touches.map(([launch, block, thread, barriers, line, grid, cell, stored], order) => {
+    const touch = { launch, block, thread, barriers, line, grid, cell, stored, order };
+    const who = `${launch} ${block} ${thread}`;
+    const owner = scene.grids[grid].role === "shared" ? `${launch} ${block}` : "";
+    const where = `${owner} ${grid} ${cell}`;
+    touch.previous = lastOfThread.get(who);
+    lastOfThread.set(who, touch);
+    if (isRead(touch)) touch.origin = lastWrite.get(where);
+    else lastWrite.set(where, touch);
+    return touch;
+  });
+}
+
+// Whether a touch is over by the end of the view's step. Each block has its own shared memory.
+function hasHappened(scene, touch, view) {
+  if (inBlock(touch, view)) return view.step < 0 || touch.barriers <= view.step;
+  if (scene.grids[touch.grid].role === "shared") return false;
+  return touch.launch < view.launch || (touch.launch === view.launch && view.step < 0);
+}
+
+function indexIn(number, sizes) {
+  return sizes.map((size) => {
+    const index = number % size;
+    number = Math.floor(number / size);
+    return index;
+  });
+}
+
+function cellName(grid, cell) {
+  return `${grid.name}[${indexIn(cell, [...grid.shape].reverse()).reverse().join(", ")}]`;
+}
+
+function threadName(scene, { launch, block, thread }) {
+  const sizes = scene.launches[launch].block;
+  const index = indexIn(thread, sizes).slice(0, sizes[2] > 1 ? 3 : 2);
+  const axes = sizes[1] * sizes[2] > 1 ? ` (threadIdx ${index.join(", ")})` : "";
+  return `thread ${thread}${axes} of block ${block}`;
+}
+
+const onLine = (touch) => (touch.line ? ` on line ${touch.line}` : "");
+
+// Such as "x[0, 3], x[0, 4] and 62 cells of tile".
+function listed(scene, touches) {
+  const parts = scene.grids.flatMap((grid, number) => {
+    const cells = new Set(touches.filter((each) => each.grid === number).map((each) => each.cell));
+    if (cells.size > 3) return [`${cells.size} cells of ${grid.name}`];
+    return [...cells].map((cell) => cellName(grid, cell));
+  });
+  return parts.join(", ") || "nothing";
+}
+
+function marksOfThreads(scene, touches, view) {
+  const size = view.kind === "warp" ? LANES : 1;
+  const own = touches.filter(
+    (each) =>
+      inBlock(each, view) &&
+      Math.floor(each.thread / size) === view.number &&
+      (view.step < 0 || each.barriers === view.step),
+  );
+  const thread = threadName(scene, { ...view, thread: view.number });
+  const who = size === 1 ? thread : `warp ${view.number} of block ${view.block}`;
+  const read = listed(scene, own.filter(isRead));
+  const written = listed(scene, own.filter((each) => !isRead(each)));
+  return { text: `Here ${who} reads ${read} and writes ${written}.`, touches: own };
+}
+
+function marksOfRace(scene, touches) {
+  const pair = scene.race.map((order) => touches[order]);
+  const acts = pair.map(
+    (each) => `${threadName(scene, each)} ${isRead(each) ? "reads" : "writes"} it${onLine(each)}`,
+  );
+  const cell = cellName(scene.grids[pair[0].grid], pair[0].cell);
+  return { text: `A race on ${cell}: ${acts.join(", and ")}.`, touches: pair, race: pair };
+}
+
+function marksOfCell(scene, touches, view, number, cell) {
+  const grid = scene.grids[number];
+  const name = cellName(grid, cell);
+  const here = touches.filter((each) => each.grid === number && each.cell === cell);
+  if (grid.role === "input") {
+    const more = here.length > 1 ? `, and ${count(here.length - 1, "more time")}` : "";
+    const who = here.length ? `${threadName(scene, here[0])}${onLine(here[0])}${more}` : "no thread";
+    return { text: `${name} = ${grid.values[cell]} is read by ${who}.`, touches: here, by: here[0] };
+  }
+  const write = here.findLast((each) => !isRead(each) && hasHappened(scene, each, view));
+  if (!write) return { text: `${name} has not been written.`, touches: [] };
+  const sources = readsJustBefore(write);
+  const earlier = allReadsBefore(scene, touches, write);
+  const fromInputs = (reads) => reads.filter((each) => scene.grids[each.grid].role === "input");
+  const near = listed(scene, fromInputs(sources));
+  const all = listed(scene, fromInputs(earlier));
+  const text =
+    `${name} = ${write.stored} was written by ${threadName(scene, write)}${onLine(write)}. ` +
+    `Read on the way: ${near}.${all === near ? "" : ` With earlier reads: ${all}.`}`;
+  return { text, touches: [write, ...sources], earlier, by: write };
+}
+
+// What the thread read since its last write, followed back through whoever wrote those cells.
+function readsJustBefore(write) {
+  const writes = new Set([write]);
+  const reads = [];
+  for (const each of writes) {
+    for (let read = each.previous; read && isRead(read); read = read.previous) {
+      reads.push(read);
+      if (read.origin) writes.add(read.origin);
+    }
+  }
+  return reads;
+}
+
+// All that the value can depend on. With shuffles, that takes in what the whole warp has read.
+function allReadsBefore(scene, touches, write) {
+  const warpOf = (touch) => `${touch.launch} ${touch.block} ${Math.floor(touch.thread / LANES)}`;
+  const lastOfWarp = new Map();
+  const previousInWarp = touches.map((touch) => {
+    const previous = lastOfWarp.get(warpOf(touch));
+    lastOfWarp.set(warpOf(touch), touch);
+    return previous;
+  });
+  const reached = new Set([write]);
+  for (const each of reached) {
+    const previous = scene.shuffles ? previousInWarp[each.order] : each.previous;
+    if (previous) reached.add(previous);
+    if (each.origin) reached.add(each.origin);
+  }
+  return [...reached].filter(isRead);
+}
