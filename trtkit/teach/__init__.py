@@ -11,12 +11,23 @@ from trtkit.teach.magic import load_ipython_extension
 if TYPE_CHECKING:
     from trtkit.teach.digit_explorer import DigitExplorer
     from trtkit.teach.exercises import exercise
+    from trtkit.teach.kernel_explorer import KernelExplorer
+    from trtkit.teach.lesson_plugins import as_plugin
     from trtkit.teach.plugin_explorer import PluginExplorer
 
-__all__ = ["DigitExplorer", "PluginExplorer", "exercise", "load_ipython_extension"]
+__all__ = [
+    "DigitExplorer",
+    "KernelExplorer",
+    "PluginExplorer",
+    "as_plugin",
+    "exercise",
+    "load_ipython_extension",
+]
 _HOMES = {
     "DigitExplorer": "digit_explorer",
+    "KernelExplorer": "kernel_explorer",
     "PluginExplorer": "plugin_explorer",
+    "as_plugin": "lesson_plugins",
     "exercise": "exercises",
 }
 

@@ -9,6 +9,7 @@ from trtkit.checking.values import Shape
 from trtkit.kernel import Launch, Tensor
 from trtkit.mnist import softmax
 from trtkit.plugins import MaxPool
+from trtkit.teach.budget_tasks import BUDGET_TASKS
 from trtkit.teach.marking import Task
 from trtkit.teach.marking.functions import FunctionTask
 from trtkit.teach.marking.kernels import KernelTask
@@ -177,4 +178,5 @@ TASKS: dict[str, Task] = {
             (3, 3, 3, 4),
         ],
     ),
+    **BUDGET_TASKS,
 }
