@@ -40,6 +40,7 @@ AGREE = {
     "four_at_once": "((float4*)y)[t] = ((const float4*)x)[t];",
     "three_at_once": "((float3*)y)[t] = ((const float3*)x)[t];",
     "read_twice": "y[t] = x[t] * x[t];",
+    "overwritten_store": "y[t] = 1; y[t] = x[t];",
     "odd_lanes": "if (t % 2) y[t] = x[t];",
     "lanes_take_turns": "for (int k = 0; k < n / 32; k++) if (t * t % 61 == k) y[t] = x[t];",
     "guard_in_a_loop": "float a = 0; for (int k = -2; k < 3; k++) if (t + k >= 0) a += x[t + k]; y[t] = a;",
@@ -52,7 +53,6 @@ AGREE = {
 }
 DIFFER = {
     "unused_load": "float unused = x[t + 64]; y[t] = x[t];",
-    "overwritten_store": "y[t] = 1; y[t] = x[t];",
     "load_in_a_loop": "float a = 0; for (int k = 0; k < 8; k++) a = a * a + x[t]; y[t] = a;",
     "own_store_read_back": "__shared__ float s[64]; s[t] = x[t]; y[t] = s[t];",
     "neighbours_in_shared": FILL + "y[t] = s[4 * t] + s[4 * t + 1] + s[4 * t + 2] + s[4 * t + 3];",

@@ -1,0 +1,106 @@
+"""The kernel explorer in real JupyterLab. Set TRTKIT_SCREENSHOTS to a folder to see it."""
+
+import re
+from pathlib import Path
+
+import nbformat
+
+from tests.checking.profiled import lesson_sources
+from tests.teach import test_browser
+from tests.teach.test_browser import expect, run_all, screenshots
+
+pytestmark, server, page = test_browser.pytestmark, test_browser.server, test_browser.page
+LESSON = lesson_sources("1[01]_*")
+CELLS = {
+    "tree_sum": ("tree_sum", LESSON["tree_sum"], (2, 64)),
+    "transpose": ("transpose2", LESSON["transpose2"], (32, 32)),
+    "race": ("reverse", re.sub(r".*__syncthreads.*\n", "", LESSON["reverse"]), (2, 8)),
+    "shuffles": ("shuffle_sum", LESSON["shuffle_sum"], (2, 64)),
+    "broken": ("reverse", LESSON["reverse"].replace("int t =", "int <b>t</b> ="), (2, 8)),
+}
+
+
+def open_explorers(server, page):
+    texts = ["import numpy as np\nfrom trtkit.teach import KernelExplorer, as_plugin"]
+    for name, source, shape in CELLS.values():
+        texts[0] += f"\n{name}_{len(texts)} = {source!r}"
+        x = f"np.arange({shape[0] * shape[1]}, dtype='f').reshape{shape}"
+        texts.append(f"KernelExplorer(as_plugin({name!r}, {name}_{len(texts)}), {x})")
+    kernel = {"name": "python3", "display_name": "Python 3"}
+    book = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, texts)), metadata={"kernelspec": kernel})
+    nbformat.write(book, Path(server["root_dir"], "explorers.ipynb"))
+    page.set_viewport_size({"width": 1280, "height": 720})
+    run_all(page, f"{server['url']}lab/workspaces/kernels/tree/explorers.ipynb?token={server['token']}")
+    expect(page.locator(".trtkit-kernel")).to_have_count(len(CELLS), timeout=180_000)
+    return {name: page.locator(".trtkit-kernel").nth(number) for number, name in enumerate(CELLS)}
+
+
+def cells(explorer, array):
+    return explorer.locator(f'.grid[data-name="{array}"] div')
+
+
+def marked(explorer, array, mark):
+    script = "(all, mark) => all.flatMap((cell, n) => cell.classList.contains(mark) ? [n] : [])"
+    return cells(explorer, array).evaluate_all(script, mark)
+
+
+def step_through_barriers_by_keyboard(page, tree):
+    tree.get_by_label("Number").press("ArrowUp")
+    page.keyboard.press("Control+a")
+    page.keyboard.type("3")  # in the notebook itself, a digit would make the cell a heading
+    for key in ("Tab", "Tab", "ArrowDown"):
+        page.keyboard.press(key)
+    expect(tree.get_by_role("status")).to_have_text("Here thread 3 of block 0 reads x[0, 3] and writes sums[3].")
+    expect(cells(tree, "sums").nth(3)).to_have_text("3")
+    for key in ("Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(cells(tree, "sums").nth(3)).to_have_text("38")
+    assert marked(tree, "sums", "read") == [3, 35] and marked(tree, "y", "empty") == [0, 1]
+    expect(tree.locator(".line.written")).to_contain_text("sums[t] += sums[t + half]")
+    screenshots(page, tree, "kernel-steps")
+
+    tree.get_by_label("Step", exact=True).select_option("-1")
+    tree.locator('.grid[data-name="y"]').press("ArrowRight")
+    expect(tree.get_by_role("status")).to_contain_text("y[1] = 6112 was written by thread 0 of block 1")
+    assert marked(tree, "x", "read") == list(range(64, 128))
+    page.keyboard.press("Enter")
+    expect(tree.get_by_label("Block")).to_have_value("1")
+
+
+def pick_a_warp_and_point_at_an_output(page, transpose):
+    transpose.get_by_label("Thread or warp").select_option("warp")
+    transpose.get_by_label("Number").fill("5")
+    assert marked(transpose, "x", "read") == marked(transpose, "y", "written") == list(range(160, 192))
+    assert marked(transpose, "tile", "read") == list(range(5, 1024, 32))
+    screenshots(page, transpose, "kernel-warp")
+    cells(transpose, "y").nth(2 * 32 + 7).hover()
+    expect(transpose.get_by_role("status")).to_contain_text("thread 71 (threadIdx 7, 2)")
+    assert marked(transpose, "x", "read") == marked(transpose, "tile", "read") == [7 * 32 + 2]
+
+
+def test_the_kernel_explorer(server, page):
+    explorers = open_explorers(server, page)
+    step_through_barriers_by_keyboard(page, explorers["tree_sum"])
+    pick_a_warp_and_point_at_an_output(page, explorers["transpose"])
+
+    cells(explorers["shuffles"], "y").first.hover()
+    assert marked(explorers["shuffles"], "x", "earlier") == list(range(64))
+
+    race = explorers["race"]
+    expect(race.get_by_role("alert")).to_contain_text("either may come first")
+    expect(race.get_by_role("status")).to_contain_text(re.compile(r"A race on shelf\[\d\]: thread.*and thread"))
+    assert len(marked(race, "shelf", "race")) == 1
+    screenshots(page, race, "kernel-race")
+    expect(explorers["broken"].get_by_role("alert")).to_contain_text("<b>t</b>")
+    screenshots(page, explorers["broken"], "kernel-error")
+
+    room = page.locator(".jp-WindowedPanel-outer").bounding_box()
+    for explorer in explorers.values():
+        box = explorer.bounding_box()
+        assert box["height"] <= room["height"] and box["x"] + box["width"] <= room["x"] + room["width"]
+    overflows = "(all) => all.some((e) => e.scrollWidth > e.clientWidth || e.scrollHeight > e.clientHeight)"
+    assert not page.locator(".trtkit-kernel .grids").evaluate_all(overflows)
+
+    expect(race).to_have_css("background-color", "rgb(255, 255, 255)")
+    page.emulate_media(color_scheme="dark")
+    expect(race).to_have_css("background-color", "rgb(17, 17, 17)")
