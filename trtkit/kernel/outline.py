@@ -161,10 +161,10 @@ def _defines_a_kernel(declaration: Declaration) -> bool:
 
 
 def _is_for_the_host(declaration: Declaration, device_names: set[str]) -> bool:
-    """A function that launches kernels, or the host's namesake of a device function."""
+    """A function that launches kernels, an operator, or a device function's namesake."""
     if not declaration.function or declaration.is_constexpr:
         return False
-    return "<<<" in declaration.code or declaration.function in device_names
+    return "<<<" in declaration.code or declaration.function in {*device_names, "operator"}
 
 
 def _is_known_using(declaration: Declaration, declarations: list[Declaration]) -> bool:
