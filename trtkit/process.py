@@ -116,7 +116,11 @@ def call_in_process(function: Callable[..., T], *arguments: Any, seconds: float 
 
 
 def run_program(
-    command: Sequence[str | Path], *, cwd: str | Path | None = None, seconds: float = 600
+    command: Sequence[str | Path],
+    *,
+    cwd: str | Path | None = None,
+    env: Mapping[str, str] | None = None,
+    seconds: float = 600,
 ) -> subprocess.CompletedProcess[str]:
     """Run a program such as a compiler, and return its exit code and what it wrote.
 
@@ -128,7 +132,7 @@ def run_program(
             stdin=subprocess.DEVNULL,
             capture_output=True,
             cwd=cwd,
-            env=os.environ | {"LC_ALL": "C"},
+            env=os.environ | {"LC_ALL": "C"} if env is None else env,
             encoding="utf-8",
             errors="replace",
             timeout=seconds,

@@ -200,3 +200,15 @@ def test_the_cache_key_follows_model_device_driver_and_release(tmp_path):
     keys = {vitis.cache_key(check, tmp_path) for check in checks * 2}
     (tmp_path / "weights").write_bytes(b"new")
     assert len(keys | {vitis.cache_key(checks[0], tmp_path)}) == 5
+
+
+@pytest.mark.parametrize(("release", "words"), [("1.8.0", "1.8.0 ships no 4x4.xclbin"), ("1.7.0", "Install .* again")])
+def test_firmware_that_a_release_lacks_does_not_blame_the_variable(install, release, words):
+    (install(release) / "xclbins/phoenix/4x4.xclbin").unlink()
+    with pytest.raises(BackendError, match=words) as raised:
+        vitis.settings(found(PHOENIX, release), "key")
+    assert "RYZEN_AI_INSTALLATION_PATH" not in str(raised.value)
+
+
+def test_the_release_may_be_another_interpreters():
+    assert npu.check_npu(["1.6.1.dev2025"]).release == "1.6.1"

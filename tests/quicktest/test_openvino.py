@@ -1,6 +1,6 @@
 """The accelerator path with a real second provider: OpenVINO, which also runs on a plain x86 processor.
 
-Its package replaces `onnxruntime`, so it has an environment of its own.
+Its package replaces `onnxruntime`, so it has an environment of its own, with NumPy 1 and no trtkit, as AMD's has.
 """
 
 import json
@@ -14,7 +14,7 @@ import pytest
 from filelock import FileLock
 
 ROOT = Path(__file__).parents[2]
-PACKAGES = ["onnxruntime-openvino==1.24.*", "filelock", "onnx", "platformdirs", "rich", "typer"]
+PACKAGES = ["onnxruntime-openvino==1.24.*", "numpy==1.26.*; python_version < '3.13'"]
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(
@@ -36,7 +36,7 @@ def quicktest():
             stamp.write_text(str(PACKAGES))
 
     def quicktest(*arguments):
-        command = [python, "-m", "trtkit", "quicktest", "--json", *arguments]
+        command = [sys.executable, "-m", "trtkit", "quicktest", "--python", python, "--json", *arguments]
         done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
         assert done.stdout, done.stderr
         result = json.loads(done.stdout)["results"][-1]

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import venv
 
 import numpy as np
 import onnx
@@ -10,9 +11,9 @@ import onnxruntime
 import pytest
 
 from scripts.make_quicktest_model import make_model
-from trtkit.errors import InputError
+from trtkit.errors import InputError, Notice
 from trtkit.quicktest import Outcome, run, worker
-from trtkit.quicktest.attempt import attempt
+from trtkit.quicktest.attempt import Runtime, attempt
 from trtkit.quicktest.inputs import make_inputs
 from trtkit.quicktest.runner import CPU, DEFAULT_MODEL
 
@@ -118,6 +119,9 @@ def test_a_bad_model_exits_2_with_one_message(parse, tmp_path, content, words):
         (RELU, {"batch": 1.5}, "whole number"),
         (RELU, {"batch": 4}, "no dynamic batch"),
         (RELU, {"provider": ""}, "Give a name"),
+        (RELU, {"python": "no/such/python"}, "is not a program"),
+        (RELU, {"timeout": 0}, "above 0"),
+        (RELU, {"timeout": 0.001}, "did not finish.*--timeout"),
         ("(float[N,4] x) => (float[N,4] y) { y = Relu(x) }", {"batch": 10**30}, "smaller batch"),
         ("(float[] x) => (float[] y) { y = Relu(x) }", {}, "'x' is not a tensor of known rank"),
         ("(bfloat16[1] x) => (bfloat16[1] y) { y = Identity(x) }", {}, "bfloat16 values for input 'x'"),
@@ -131,8 +135,8 @@ def test_bad_arguments(parse, graph, options, words):
 
 def test_a_provider_that_aborts_is_an_error_not_a_crash(tmp_path, monkeypatch):
     (tmp_path / "onnxruntime.py").write_text("import os; os.write(2, b'bad firmware'); os._exit(134)")
-    monkeypatch.syspath_prepend(tmp_path)
-    tried = attempt(DEFAULT_MODEL, CPU, {})
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    tried = attempt(Runtime.of(), DEFAULT_MODEL, CPU, {})
     assert tried.error == "The process died with code 134. bad firmware"
 
 
@@ -148,6 +152,22 @@ def test_the_bundled_model_is_the_scripts_and_its_answer_depends_on_its_input():
     assert model.graph == make_model().graph
     inputs = make_inputs(model, 2)
     np.testing.assert_array_equal(inputs["input"], make_inputs(make_model(), 2)["input"])
-    first, second = attempt(DEFAULT_MODEL, CPU, inputs).outputs["output"]
+    first, second = attempt(Runtime.of(), DEFAULT_MODEL, CPU, inputs).outputs["output"]
     assert np.abs(first - second).max() > 0.1
     assert 1 < np.abs(first).max() < 127 / 64  # one int8 step is within the tolerance, and nothing clips
+
+
+def test_another_python_without_onnx_runtime_is_named(tmp_path):
+    venv.create(tmp_path / "bare", symlinks=True)
+    done = command("--python", tmp_path / "bare/bin/python")
+    assert done.returncode == 2 and "bare/bin/python cannot import onnxruntime" in done.stderr
+
+
+def test_two_distributions_of_onnx_runtime_get_a_warning(tmp_path, monkeypatch):
+    for name, file in [("onnxruntime-vitisai", "onnxruntime"), ("onnxruntime-genai", "onnxruntime_genai")]:
+        (folder := tmp_path / f"{name.replace('-', '_')}-1.0.dist-info").mkdir()
+        (folder / "METADATA").write_text(f"Name: {name}\nVersion: 1.0\n")
+        (folder / "RECORD").write_text(f"{file}/__init__.py,,\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.warns(Notice, match="^onnxruntime and onnxruntime-vitisai are both installed.*--python"):
+        run()

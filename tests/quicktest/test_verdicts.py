@@ -1,6 +1,10 @@
 """When an accelerator passes. Its answers are made up here; test_openvino.py runs a real one."""
 
+import os
+from dataclasses import replace
+
 import numpy as np
+import onnxruntime
 import pytest
 
 from trtkit.quicktest import NpuCheck, NpuStatus, Outcome, run, runner
@@ -56,9 +60,9 @@ def test_difference(actual, expected, same):
 @pytest.fixture
 def installed(monkeypatch):
     def installed(provider, npu=None):
-        monkeypatch.setattr(runner.onnxruntime, "get_available_providers", lambda: [provider, CPU])
+        monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [provider, CPU])
         if npu:
-            monkeypatch.setattr(runner, "check_npu", lambda: npu)
+            monkeypatch.setattr(runner, "check_npu", lambda voe: npu)
 
     return installed
 
@@ -72,7 +76,7 @@ def test_a_listed_provider_that_does_not_load_never_passes_on_the_cpu(installed)
 
 def test_a_provider_that_starts_but_cannot_run_the_model_fails(installed, monkeypatch):
     installed("CANNExecutionProvider")
-    monkeypatch.setattr(runner, "starts", lambda provider: True)
+    monkeypatch.setattr(runner, "starts", lambda runtime, provider: True)
     assert run().results[-1].outcome is Outcome.FAILED
 
 
@@ -91,3 +95,15 @@ def test_the_npu_check_decides_the_exit(installed, status, device, outcome, word
     report = run()
     assert (report.results[1].outcome, report.passed) == (outcome, outcome == "skipped")
     assert words in report.results[1].reason
+
+
+def test_a_provider_that_never_returns_fails_even_if_it_was_not_named(installed, monkeypatch, tmp_path):
+    installed("CANNExecutionProvider")
+    hanging = "import json, time\nif 'CANN' in open('request.json').read():\n    time.sleep(600)\n"
+    (tmp_path / "sitecustomize.py").write_text(hanging)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    real = runner.attempt
+    short = lambda runtime, model, name, x: real(replace(runtime, seconds=600 if name == CPU else 1), model, name, x)  # noqa: E731
+    monkeypatch.setattr(runner, "attempt", short)
+    result = run().results[-1]
+    assert result.outcome is Outcome.FAILED and "no answer in 1 s" in result.reason and "--timeout" in result.reason

@@ -18,12 +18,19 @@ def quicktest(
     batch: Annotated[
         int, typer.Option(metavar="N", help="The size of a dynamic batch dimension.")
     ] = 1,
+    python: Annotated[
+        str | None,
+        typer.Option(metavar="PATH", help="Use this interpreter's ONNX Runtime, such as AMD's."),
+    ] = None,
+    timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", help="How long each provider may take.")
+    ] = 1200,
     json: Json = False,
 ) -> None:
     """Check that your accelerator really runs a model, through ONNX Runtime."""
     from trtkit.quicktest import run
 
-    report = run(model, provider, batch)
+    report = run(model, provider, batch, python=python, timeout=timeout)
     if json:
         print_json(report.as_dict())
     else:

@@ -4,21 +4,18 @@ import math
 
 import numpy as np
 
-# Accelerators compute in bfloat16, float16 or int8, whose steps are up to about 1% of the largest value.
+# Accelerators compute in bfloat16, float16 or int8, whose steps reach 1% of the largest value.
 TOLERANCE = 0.02
-SMALLEST_SCALE = (
-    1e-4  # keeps rounding noise around an all-zero output from counting as a difference
-)
+SMALLEST_SCALE = 1e-4  # so that rounding noise around an all-zero output is no difference
 
 
 def difference(actual: np.ndarray, expected: np.ndarray) -> float:
-    """The largest difference as a share of the largest expected magnitude; infinite if beyond comparing."""
+    """The largest difference as a share of the largest expected magnitude. It may be infinite."""
     if actual.shape != expected.shape or actual.dtype != expected.dtype:
         return math.inf
     if expected.dtype.kind != "f" and expected.dtype not in (np.int8, np.uint8):
-        return (
-            0.0 if np.array_equal(actual, expected) else math.inf
-        )  # labels and indices are right or wrong
+        # Labels and indices are right or wrong.
+        return 0.0 if np.array_equal(actual, expected) else math.inf
     finite = np.isfinite(expected) & np.isfinite(actual)
     if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
         return math.inf

@@ -33,6 +33,7 @@ def make_inputs(model: onnx.ModelProto, batch: int) -> dict[str, np.ndarray]:
 
 
 def dtype_of(value: onnx.ValueInfoProto) -> np.dtype:
+    """An input's type. Raises InputError if no values can be made for it."""
     tensor, types = value.type.tensor_type, onnx.TensorProto
     if not tensor.HasField("shape"):
         raise InputError(
@@ -82,6 +83,7 @@ def choose_shapes(inputs: list[onnx.ValueInfoProto], batch: int) -> list[tuple[i
 def random_values(
     random: np.random.Generator, dtype: np.dtype, shape: tuple[int, ...]
 ) -> np.ndarray:
+    """Values that most models take without an error."""
     if dtype.kind == "f":  # not negative, so that logarithms and roots stay numbers
         return random.random(shape, np.float32).astype(dtype, copy=False)
     if dtype.kind in "iu" and dtype.itemsize == 1:  # pixels or quantized values

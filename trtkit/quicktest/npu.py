@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from importlib import metadata
@@ -15,7 +16,7 @@ from trtkit.quicktest.devices import PHOENIX, STRIX, Device, find_on_linux, find
 INSTALL_VARIABLE = "RYZEN_AI_INSTALLATION_PATH"
 Version = tuple[int, ...]
 
-# Ryzen AI release: the oldest Windows driver it takes, and the latest date that a driver may be released.
+# For each Ryzen AI release: the oldest Windows driver that it takes, and the latest date of one.
 DRIVERS: dict[Version, tuple[str, str]] = {
     (1, 2): ("32.0.201.204", "2027-07-30"),
     (1, 3): ("32.0.203.237", "2027-11-26"),
@@ -29,6 +30,8 @@ DRIVERS: dict[Version, tuple[str, str]] = {
 
 
 class NpuStatus(StrEnum):
+    """Whether the three belong together, or the first thing that does not."""
+
     OK = "OK"
     UNKNOWN = "unknown"
     NPU_UNRECOGNIZED = "NPU unrecognized"
@@ -38,7 +41,7 @@ class NpuStatus(StrEnum):
 
 @dataclass(frozen=True)
 class NpuCheck:
-    """What `check_npu` found. `release` is the version of Ryzen AI Software, which holds the provider."""
+    """What `check_npu` found. `release` is the version of Ryzen AI Software."""
 
     status: NpuStatus
     advice: str
@@ -47,6 +50,7 @@ class NpuCheck:
 
     @property
     def passed(self) -> bool:
+        """Whether the status is OK."""
         return self.status is NpuStatus.OK
 
     @property
@@ -56,7 +60,8 @@ class NpuCheck:
             return f"{self.status}: no AMD NPU found"
         return (
             f"{self.status}: {self.device.name}, device 0x{self.device.id:04X}, "
-            f"driver {self.device.driver_version or 'not found'}, Ryzen AI {self.release or 'not found'}"
+            f"driver {self.device.driver_version or 'not found'}, "
+            f"Ryzen AI {self.release or 'not found'}"
         )
 
     def __str__(self) -> str:
@@ -66,31 +71,38 @@ class NpuCheck:
         return f"<p><b>Ryzen AI</b> {html.escape(self.summary)}<br>{html.escape(self.advice)}</p>"
 
 
-def check_npu() -> NpuCheck:
-    """Look for AMD's NPU and judge its driver. This runs no model: `run` does."""
-    system, release = platform.system(), installed_release()
+def check_npu(voe: Sequence[str] | None = None) -> NpuCheck:
+    """Look for AMD's NPU and judge its driver. This runs no model: `run` does.
+
+    voe: the versions of AMD's package of that name, if they are another interpreter's.
+    """
+    system, release = platform.system(), installed_release(voe)
     try:
         device = find_on_windows() if system == "Windows" else find_on_linux()
     except (OSError, ValueError, subprocess.TimeoutExpired) as error:
-        advice = f"Cannot list the PCI devices ({error!s:.250}). Look for the NPU with `xrt-smi examine`."
+        advice = f"Cannot list the PCI devices ({error!s:.250}). Try `xrt-smi examine`."
         return NpuCheck(NpuStatus.UNKNOWN, advice, None, release)
     return NpuCheck(*judge(device, release, system), device, release)
 
 
-def installed_release() -> str | None:
-    """Windows installs into a folder named after the release. Elsewhere the `voe` package carries it."""
+def installed_release(voe: Sequence[str] | None = None) -> str | None:
+    """Windows installs into a folder named after the release. Elsewhere `voe` carries it."""
+    if voe is None:
+        voe = [package.version for package in metadata.distributions(name="voe")]
     name = PureWindowsPath(os.environ.get(INSTALL_VARIABLE, "")).name
-    for text in [name, *(package.version for package in metadata.distributions(name="voe"))]:
+    for text in [name, *voe]:
         if found := re.match(r"(?:ryzen.?ai.?)?(\d+\.\d+(?:\.\d+)?)", text, re.IGNORECASE):
             return found[1]
     return None
 
 
 def numbers(version: str) -> Version:
+    """A version as numbers, which compare rightly."""
     return tuple(map(int, version.split(".")))
 
 
 def judge(device: Device | None, release: str | None, system: str) -> tuple[NpuStatus, str]:
+    """The status, with advice."""
     if device is None:
         return NpuStatus.NPU_UNRECOGNIZED, "If this is a Ryzen AI PC, enable the NPU in its BIOS."
     if device.id not in (PHOENIX, STRIX):
@@ -111,7 +123,7 @@ def judge(device: Device | None, release: str | None, system: str) -> tuple[NpuS
     if release is None:
         return (
             NpuStatus.UNKNOWN,
-            "Install AMD's Ryzen AI Software and activate its Python environment.",
+            "Install AMD's Ryzen AI Software and name its interpreter with --python.",
         )
     if numbers(release) < min(DRIVERS):
         return NpuStatus.PROVIDER_TOO_OLD, "Install Ryzen AI Software 1.2 or later."
@@ -121,6 +133,7 @@ def judge(device: Device | None, release: str | None, system: str) -> tuple[NpuS
 
 
 def judge_windows_driver(device: Device, release: str) -> tuple[NpuStatus, str]:
+    """The status by the driver's version and date, with advice."""
     row = max(known for known in DRIVERS if known <= numbers(release))
     oldest, cutoff = DRIVERS[row]
     if not device.driver_version or not re.fullmatch(r"\d+(\.\d+){3}", device.driver_version):

@@ -33,7 +33,7 @@ class Edge:
 
 @dataclass(frozen=True)
 class Result:
-    """One provider's run. It took `nodes` of `total_nodes`; `difference` compares with the tolerance."""
+    """One provider's run. It took `nodes` of `total_nodes`; `difference` is from the CPU."""
 
     provider: str
     outcome: Outcome

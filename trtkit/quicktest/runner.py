@@ -2,18 +2,18 @@
 
 import math
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 from filelock import FileLock
 
-from trtkit.errors import BackendError, InputError
-from trtkit.files import bundled, cache_folder
+from trtkit.errors import BackendError, InputError, Notice
+from trtkit.files import PathLike, bundled, cache_folder
 from trtkit.onnx_file import ModelLike, read_model
 from trtkit.quicktest import vitis
-from trtkit.quicktest.attempt import Attempt, attempt
+from trtkit.quicktest.attempt import SECONDS, Attempt, Runtime, attempt
 from trtkit.quicktest.compare import TOLERANCE, difference
 from trtkit.quicktest.inputs import make_inputs
 from trtkit.quicktest.npu import NpuCheck, NpuStatus, check_npu
@@ -26,9 +26,28 @@ DEFAULT_MODEL = bundled("data") / "quicktest.onnx"
 Arrays = dict[str, np.ndarray]
 
 
-def run(model: ModelLike | None = None, provider: str | None = None, batch: int = 1) -> Report:
-    """Run `model` on the CPU, then on `provider` or, without one, on every accelerator found."""
-    providers = choose_providers(provider)
+def run(
+    model: ModelLike | None = None,
+    provider: str | None = None,
+    batch: int = 1,
+    *,
+    python: PathLike | None = None,
+    timeout: float = SECONDS,
+) -> Report:
+    """Run `model` on the CPU, then on `provider` or, without one, on every accelerator found.
+
+    python: the interpreter whose ONNX Runtime to use, such as AMD's. It does not need trtkit.
+    timeout: the seconds that each provider may take.
+    """
+    runtime = Runtime.of(python, timeout)
+    if len(runtime.distributions) > 1:
+        message = (
+            f"{' and '.join(runtime.distributions)} are both installed, and overwrite each other's "
+            "files. Make that environment again with one of them, keep trtkit in another, and "
+            "pass --python."
+        )
+        warnings.warn(message, Notice, stacklevel=2)
+    providers = choose_providers(runtime, provider)
     proto = read_model(DEFAULT_MODEL if model is None else model)
     if model is None:
         name = f"{DEFAULT_MODEL.name} (bundled)"
@@ -40,54 +59,65 @@ def run(model: ModelLike | None = None, provider: str | None = None, batch: int 
         path = Path(folder, "model.onnx")
         # One ONNX file holds 2 GB at most, so large weights go beside it.
         onnx.save(proto, path, save_as_external_data=True, location="weights", size_threshold=2**20)
-        cpu = attempt(path, CPU, inputs)
+        cpu = attempt(runtime, path, CPU, inputs)
+        if cpu.timed_out:
+            raise InputError(f"The CPU did not finish {name}. {cpu.error}")
         if cpu.error:
+            given = ", ".join(map(str, describe(inputs))) or "none"
             raise InputError(
                 f"ONNX Runtime cannot run {name} on the CPU: {cpu.error}\n"
-                f"Its inputs were: {', '.join(map(str, describe(inputs))) or 'none'}. Export it with fixed "
-                "shapes, and with standard operators in an opset that this ONNX Runtime supports. "
+                f"Its inputs were: {given}. Export it with fixed shapes, and with standard "
+                "operators in an opset that this ONNX Runtime supports. "
                 "A model with plugin nodes is for `trtkit build`."
             )
-        npu = check_npu()
+        npu = check_npu(runtime.voe)
         results = [Result(CPU, Outcome.PASSED, "Ran the model; its outputs are the reference.")]
         absent = Outcome.SKIPPED if provider is None else Outcome.UNAVAILABLE
         results += [
-            try_provider(each, path, inputs, cpu.outputs, npu, absent) for each in providers
+            try_provider(runtime, each, path, inputs, cpu.outputs, npu, absent)
+            for each in providers
         ]
     return Report(
-        name, onnxruntime.__version__, describe(inputs), describe(cpu.outputs), tuple(results), npu
+        name, runtime.version, describe(inputs), describe(cpu.outputs), tuple(results), npu
     )
 
 
 def describe(arrays: Arrays) -> tuple[Edge, ...]:
+    """The name, type and shape of each."""
     return tuple(
         Edge(name, "string" if array.dtype.kind in "OU" else array.dtype.name, array.shape)
         for name, array in arrays.items()
     )
 
 
-def choose_providers(asked: str | None) -> list[str]:
+def choose_providers(runtime: Runtime, asked: str | None) -> list[str]:
     """The providers to try after the CPU. A name may be short and in any case, as in "openvino"."""
-    installed = onnxruntime.get_available_providers()
+    installed = runtime.providers
     if asked is None:
         return [VITIS, *(name for name in installed if name not in (CPU, AZURE, VITIS))]
     if not isinstance(asked, str) or not asked.strip():
         raise InputError(
             f"The provider is {asked!r:.60}. Give a name such as {VITIS}, or leave it out."
         )
-    known = {name.lower(): name for name in [VITIS, *onnxruntime.get_all_providers(), *installed]}
+    known = {name.lower(): name for name in [VITIS, *runtime.known_providers, *installed]}
     name = known.get(asked.lower()) or known.get(f"{asked.lower()}executionprovider", asked)
     return [] if name == CPU else [name]
 
 
 def try_provider(
-    provider: str, model: Path, inputs: Arrays, expected: Arrays, npu: NpuCheck, absent: Outcome
+    runtime: Runtime,
+    provider: str,
+    model: Path,
+    inputs: Arrays,
+    expected: Arrays,
+    npu: NpuCheck,
+    absent: Outcome,
 ) -> Result:
     """`absent` is the outcome for a provider that this machine lacks."""
-    installed = onnxruntime.get_available_providers()
+    installed = runtime.providers
     if provider not in installed:
         fix = (
-            "AMD's Ryzen AI Software"
+            "AMD's Ryzen AI Software; name its interpreter with --python"
             if provider == VITIS
             else "a build of ONNX Runtime that has it"
         )
@@ -98,35 +128,35 @@ def try_provider(
         if npu.status not in (NpuStatus.OK, NpuStatus.UNKNOWN):
             outcome = absent if npu.status is NpuStatus.NPU_UNRECOGNIZED else Outcome.FAILED
             return Result(provider, outcome, str(npu))
-        return judge(provider, attempt_on_npu(model, inputs, npu), expected)
-    tried = attempt(model, provider, inputs)
-    if tried.error and not starts(provider):
+        return judge(provider, attempt_on_npu(runtime, model, inputs, npu), expected)
+    tried = attempt(runtime, model, provider, inputs)
+    if tried.error and not tried.timed_out and not starts(runtime, provider):
         return Result(
             provider, absent, f"Does not start; check its device and libraries. {tried.error}"
         )
     return judge(provider, tried, expected)
 
 
-def attempt_on_npu(model: Path, inputs: Arrays, npu: NpuCheck) -> Attempt:
+def attempt_on_npu(runtime: Runtime, model: Path, inputs: Arrays, npu: NpuCheck) -> Attempt:
+    """Run on AMD's provider, with the options that this NPU and release need."""
     key = vitis.cache_key(npu, model.parent)
     try:
         options, environment = vitis.settings(npu, key)
     except BackendError as error:
         return Attempt(str(error))
-    with FileLock(
-        cache_folder("vitisai") / f"{key}.lock"
-    ):  # or one process reads what another half wrote
-        return attempt(model, VITIS, inputs, options, environment)
+    # Without the lock, one process could read what another has half written.
+    with FileLock(cache_folder("vitisai") / f"{key}.lock"):
+        return attempt(runtime, model, VITIS, inputs, options, environment)
 
 
-def starts(provider: str) -> bool:
+def starts(runtime: Runtime, provider: str) -> bool:
     """Tells a provider that has no device from one that cannot run the user's model."""
     proto = onnx.parser.parse_model(
-        '<ir_version: 8, opset_import: ["" : 17]> g (float[1,4] x) => (float[1,4] y) { y = Relu(x) }'
+        '<ir_version: 8, opset_import: ["" : 17]>g (float[1,4] x) => (float[1,4] y) { y = Relu(x) }'
     )
     with tempfile.TemporaryDirectory(prefix="trtkit-") as folder:
         onnx.save(proto, path := Path(folder, "model.onnx"))
-        return attempt(path, provider, make_inputs(proto, 1)).error is None
+        return attempt(runtime, path, provider, make_inputs(proto, 1)).error is None
 
 
 def judge(provider: str, tried: Attempt, expected: Arrays) -> Result:

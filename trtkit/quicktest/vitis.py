@@ -7,11 +7,12 @@ from pathlib import Path
 from trtkit.errors import BackendError
 from trtkit.files import cache_folder
 from trtkit.quicktest.devices import PHOENIX
-from trtkit.quicktest.npu import DRIVERS, INSTALL_VARIABLE, NpuCheck, numbers
+from trtkit.quicktest.npu import DRIVERS, INSTALL_VARIABLE, NpuCheck, Version, numbers
 
 VITIS = "VitisAIExecutionProvider"
 # Older installers set these for the whole machine, and they win over the provider's options.
 FIRMWARE_VARIABLES = ("XLNX_VART_FIRMWARE", "XLNX_TARGET_NAME")
+WITHOUT_PHOENIX = (1, 8)  # the first release that has no firmware for it
 
 
 def settings(npu: NpuCheck, key: str) -> tuple[dict[str, str], dict[str, str]]:
@@ -34,10 +35,10 @@ def settings(npu: NpuCheck, key: str) -> tuple[dict[str, str], dict[str, str]]:
     else:
         xclbin = "phoenix/4x4" if phoenix else "strix/AMD_AIE2P_4x4_Overlay"
     if phoenix or release < (1, 6):
-        options["xclbin"] = installed_file(f"xclbins/{xclbin}.xclbin")
+        options["xclbin"] = installed_file(f"xclbins/{xclbin}.xclbin", release)
 
     if release < (1, 4):  # these releases choose their firmware through the environment
-        options["config_file"] = installed_file("vaip_config.json")
+        options["config_file"] = installed_file("vaip_config.json", release)
         environment["XLNX_VART_FIRMWARE"] = options["xclbin"]
         environment["XLNX_TARGET_NAME"] = (
             "AMD_AIE2_Nx4_Overlay" if phoenix else "AMD_AIE2P_Nx4_Overlay"
@@ -45,19 +46,28 @@ def settings(npu: NpuCheck, key: str) -> tuple[dict[str, str], dict[str, str]]:
     return options, environment
 
 
-def installed_file(name: str) -> str:
+def installed_file(name: str, release: Version) -> str:
+    """The path of one of Ryzen AI Software's files. Raises BackendError if it is not there."""
     root = os.environ.get(INSTALL_VARIABLE)
-    if root:
-        for path in sorted(Path(root).absolute().glob(f"voe-*/{name}")):
+    packages = sorted(Path(root).absolute().glob("voe-*")) if root else []
+    for path in (package / name for package in packages):
+        if path.exists():
             return str(path)
+    if release >= WITHOUT_PHOENIX:
+        raise BackendError(
+            f"Ryzen AI Software {'.'.join(map(str, release))} ships no {Path(name).name}, which a "
+            "Phoenix or Hawk Point NPU needs. Install release 1.7."
+        )
+    if packages:
+        raise BackendError(f"{packages[0]} has no {name}. Install Ryzen AI Software again.")
+    now = f", not to {root}" if root else ""
     raise BackendError(
-        f"Cannot find voe-*/{name} in {root or 'any folder'}. "
-        f"Set {INSTALL_VARIABLE} to the folder of Ryzen AI Software."
+        f"Cannot find voe-*/{name}. Set {INSTALL_VARIABLE} to the folder of Ryzen AI Software{now}."
     )
 
 
 def cache_key(npu: NpuCheck, model_folder: Path) -> str:
-    """The provider reuses whatever it finds under a key, so it covers the model, NPU, driver and release."""
+    """The provider reuses whatever is under a key, so it covers model, NPU, driver and release."""
     digest = hashlib.sha256(npu.summary.encode())
     for path in sorted(model_folder.iterdir()):
         with path.open("rb") as file:

@@ -1,8 +1,14 @@
-"""One ONNX Runtime session, which `attempt.py` runs in another process."""
+"""One ONNX Runtime session, which `attempt.py` runs in another process.
+
+That may be AMD's Python 3.10 with NumPy 1.26 and no trtkit. So this file imports nothing of the
+kit's, and talks through files that every NumPy reads.
+"""
 
 import json
+import sys
 from collections import Counter
 from collections.abc import Iterator
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +16,25 @@ import numpy as np
 import onnxruntime
 
 CPU = "CPUExecutionProvider"
+
+
+def describe() -> dict[str, Any]:
+    """What this interpreter has."""
+    ours = [
+        each for each in metadata.distributions() if (each.name or "").startswith("onnxruntime")
+    ]
+    return {
+        "version": onnxruntime.__version__,
+        "providers": onnxruntime.get_available_providers(),
+        "known_providers": onnxruntime.get_all_providers(),
+        "distributions": sorted({each.name for each in ours if _has_the_module(each)}),
+        "voe": [each.version for each in metadata.distributions(name="voe")],
+    }
+
+
+def _has_the_module(distribution: metadata.Distribution) -> bool:
+    listed = (distribution.read_text("RECORD") or "").splitlines()
+    return any(line.startswith("onnxruntime/__init__.py,") for line in listed)
 
 
 def run_session(
@@ -55,7 +80,7 @@ def assigned_nodes(session: Any) -> Counter[str]:
 
 
 def profiled_nodes(session: Any) -> Counter[str]:
-    """Nodes per provider, from the record of what ran. A fused stretch of the model counts as one."""
+    """Nodes per provider, from the record of what ran. A fused stretch counts as one."""
     try:
         events = json.loads(Path(session.end_profiling()).read_bytes())
     except (OSError, ValueError):
@@ -68,9 +93,31 @@ def profiled_nodes(session: Any) -> Counter[str]:
     return Counter(ran.values())
 
 
-def try_session(*request: Any) -> dict[str, Any]:
-    """What `run_session` gives, or its error as text."""
+def save_arrays(stem: Path, arrays: dict[str, np.ndarray]) -> None:
+    """Write them with no pickle, which NumPy 1 could not read from NumPy 2."""
+    stem.with_suffix(".json").write_text(json.dumps(list(arrays)))
+    np.savez(stem, *(x.astype(str) if x.dtype == object else x for x in arrays.values()))
+
+
+def load_arrays(stem: Path) -> dict[str, np.ndarray]:
+    """The reverse of `save_arrays`."""
+    names = json.loads(stem.with_suffix(".json").read_text())
+    with np.load(stem.with_suffix(".npz")) as file:
+        arrays = [x.astype(object) if x.dtype.kind == "U" else x for x in file.values()]
+    return dict(zip(names, arrays, strict=True))
+
+
+def answer_request() -> dict[str, Any]:
+    """Run what the working folder asks for. Gives the nodes, an error, or nothing."""
+    request = json.loads(Path("request.json").read_text())
     try:
-        return run_session(*request)
+        answer = run_session(**request, inputs=load_arrays(Path("inputs")))
     except Exception as error:  # ONNX Runtime's errors have no common base
         return {"error": str(error)}
+    save_arrays(Path("outputs"), answer.pop("outputs", {}))
+    return answer
+
+
+if __name__ == "__main__":
+    task = {"describe": describe, "run": answer_request}[sys.argv[1]]
+    Path("answer.json").write_text(json.dumps(task()))
