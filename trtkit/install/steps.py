@@ -4,10 +4,12 @@ import shlex
 import subprocess
 import sys
 import tempfile
-from importlib.metadata import distributions, requires
+from importlib.metadata import distributions
 from pathlib import Path
 
 from packaging.requirements import Requirement
+
+from trtkit.errors import BackendError
 
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 
@@ -15,10 +17,13 @@ PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 def requirements(extra: str) -> list[str]:
     """What one of trtkit's extras adds, so that pyproject.toml alone names the versions."""
     found = []
-    for each in map(Requirement, requires("trtkit") or []):
+    declared = [line for each in distributions(name="trtkit") for line in each.requires or []]
+    for each in map(Requirement, declared):
         if each.marker and each.marker.evaluate({"extra": extra}):
             each.marker = None
             found.append(str(each))
+    if not found:
+        raise BackendError(f"The installed trtkit has no extra {extra!r}. Install trtkit again.")
     return found
 
 
