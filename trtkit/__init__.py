@@ -59,7 +59,8 @@ def __getattr__(name: str) -> Any:
     """NumPy, ONNX and plotting are slow to import, so each name is imported on first use."""
     if name not in __all__:
         raise AttributeError(f"module 'trtkit' has no attribute {name!r}")
-    import_module("trtkit.plugins")  # registers the shipped plugins
+    if name != "kernel":  # which the plugins themselves import
+        import_module("trtkit.plugins")  # registers the shipped ones
     if name in ("kernel", "mnist", "plugins"):
         return import_module(f"trtkit.{name}")
     return getattr(import_module(f"trtkit.{_HOMES.get(name, 'engine')}"), name)

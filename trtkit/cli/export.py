@@ -24,9 +24,9 @@ def export(
 ) -> None:
     """Write a model's plugins as a C++ project for TensorRT, which needs no Python."""
     import trtkit
+    from trtkit.export import export_cpp
     from trtkit.plugin import registry
 
-    export_cpp = trtkit.export_cpp  # registers the shipped plugins, before the user's
     import_plugins(plugins)
     classes = list(reversed(registry.classes.values()))
     source = trtkit.use_plugins(model, classes) if use_plugins else model

@@ -30,6 +30,7 @@ def body(tree: Tree, indent: int) -> list[str]:
 
 def _refusal(why: str, indent: int) -> list[str]:
     width = COLUMNS - indent - len('refuse("");')
+    width -= len(text_literal(why)) - len(f'"{why}"')  # escapes are longer
     pieces = textwrap.wrap(why, max(width, 20), drop_whitespace=False) or [""]
     lines = [f"{'' if n else 'refuse(':7}{text_literal(each)}" for n, each in enumerate(pieces)]
     return [*lines[:-1], f"{lines[-1]});"]

@@ -124,6 +124,8 @@ class Traced(Symbol, Nameable):
         return -self - 1
 
     def __abs__(self) -> "Traced":
+        if self.expression.kind is float:
+            return Traced(function("std::abs", abs, [expression_of(self)], float))
         return self.combine(Operation.MAX, self, -self)
 
     def __truediv__(self, other: object) -> "Traced":  # type: ignore[override]

@@ -18,8 +18,8 @@ ARCHITECTURE = 900
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
 
-class NoSuchKernel(Exception):
-    """A launch names a kernel that its source lacks. This is no refusal of some inputs."""
+class UnfitLaunch(Exception):
+    """A launch does not fit any kernel of its source. This is no refusal of some inputs."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,12 @@ class Unit:
         try:
             instance = self.outline.instance(launch, dtype)
         except InputError as error:
-            raise NoSuchKernel(str(error)) from None
+            raise UnfitLaunch(str(error)) from None
+        declared = instance.kernel.declaration.parameters
+        is_countable = not any("..." in each or each == "void" for each in declared)
+        if is_countable and len(declared) != len(launch.arguments):
+            counts = f"{len(declared)} arguments, not {len(launch.arguments)}"
+            raise UnfitLaunch(f"{launch.kernel} takes {counts}")
         own = data_type(dtype).cuda
         key = (launch.kernel, *("" if each == own else each for each in launch.template))
         if key not in self._functions:

@@ -100,9 +100,14 @@ class Expressions:
         return c.addressof(outer)
 
 
+def runtime_library():
+    """The path of the TensorRT library that this process has loaded."""
+    return re.search(r"/\S*lib(?:tensorrt_rtx|nvinfer_lean)\.so\S*", Path("/proc/self/maps").read_text())[0]
+
+
 def create(plugin_id, fields, phase):
     """`fields` maps names to arrays. Gives None where TensorRT would get null."""
-    library = re.search(r"/\S*lib(?:tensorrt_rtx|nvinfer_lean)\.so\S*", Path("/proc/self/maps").read_text())[0]
+    library = runtime_library()
     get_registry = c.CDLL(library).getPluginRegistry
     get_registry.restype = POINTER
     lookup = 14 if ".so.10" in library else 10

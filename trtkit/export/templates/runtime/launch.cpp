@@ -99,6 +99,13 @@ void Queue::submit(Kernel const& kernel, Grid const& grid,
     if (per_block < 1 || per_block > 1024) refuse("CUDA allows 1 to 1,024 threads a block");
     if (grid.shared < 0 || grid.shared > kMostShared) refuse("a block has too much shared memory");
     int const shared = int(grid.shared.value());
+    if (log) {
+        *log += std::string("  ") + kernel.name + " " + text_of(dims(count.x, count.y, count.z));
+        *log += " " + text_of(dims(block.x, block.y, block.z)) + " " + std::to_string(shared);
+        for (Argument const& argument : arguments) *log += " " + text_of(argument);
+        *log += "\n";
+    }
+    if (mode == kLog) return;
 
     uint64_t values[kMostArguments];
     void* places[kMostArguments];
@@ -108,12 +115,6 @@ void Queue::submit(Kernel const& kernel, Grid const& grid,
             refuse("argument " + std::to_string(n + 1) + " of " + kernel.name + " " + fault);
         auto const* bytes = std::get_if<std::string_view>(&argument.value);
         places[n] = bytes ? static_cast<void*>(const_cast<char*>(bytes->data())) : &values[n];
-    }
-    if (log) {
-        *log += std::string("  ") + kernel.name + " " + text_of(dims(count.x, count.y, count.z));
-        *log += " " + text_of(dims(block.x, block.y, block.z)) + " " + std::to_string(shared);
-        for (Argument const& argument : arguments) *log += " " + text_of(argument);
-        *log += "\n";
     }
     if (mode == kLoad || (mode == kRun && shared > 0)) load(kernel, shared);
     if (mode == kRun && count.x && count.y && count.z)

@@ -48,7 +48,8 @@ struct Argument {
 };
 
 struct Queue {
-    enum Mode { kCheck, kLoad, kRun };  // the first needs no GPU, and only the last runs kernels
+    // Each does more than the one before. The first two need no GPU.
+    enum Mode { kLog, kCheck, kLoad, kRun };
 
     Mode mode;
     cudaStream_t stream = nullptr;
