@@ -1,70 +1,162 @@
 """Make notebooks/ and notebooks/solutions/ from the one source of both, notebooks/source/.
 
-    python scripts/make_notebooks.py           write and run them all; commit them from a machine with a GPU
+    python scripts/make_notebooks.py           write and run them all
     python scripts/make_notebooks.py 03 05     only these
 
-In a lesson, the lines from BEGIN SOLUTION to END SOLUTION are what the learner writes.
+In a lesson, the lines from BEGIN SOLUTION to END SOLUTION are what the learner writes. On a GPU
+this also records what each %%needs cell prints, in data/recordings.json. Commit from there.
 """
 
+import json
+import os
 import re
 import sys
 import tempfile
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import jupytext
 import nbclient
 import nbformat
+from nbformat import NotebookNode
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+
+from trtkit.kernel.device import gpu, why_no_gpu
+from trtkit.teach import recordings
 
 ROOT = Path(__file__).parents[1]
-SOLUTION = re.compile(r"^( *)(#|//) BEGIN SOLUTION\n(.*?)^ *\2 END SOLUTION$\n?", re.DOTALL | re.MULTILINE)
+LESSONS = sorted((ROOT / "notebooks/source").glob("*.md"))
+SOLUTION = re.compile(r"^( *)(#|//) BEGIN SOLUTION\n(.*?)^ *\2 END SOLUTION$\n?", re.S | re.M)
+TIMES_SOMETHING = re.compile(r"perf_counter|bench\.run\(|measure\(|\.timings\(")
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
+STOPWATCH = threading.Lock()
 
 
 def stub(found: re.Match[str]) -> str:
     """Something that runs, so that an unsolved exercise does not stop Run All."""
     indent, comment = found[1], found[2]
-    in_class_body = found.string[: found.start()].endswith("(Plugin):\n")
-    code = "" if comment == "//" or in_class_body else "raise NotImplementedError  "
+    openings = re.findall(r"^ *(class|def) ", found.string[: found.start()], re.M)
+    in_function = comment == "#" and openings[-1:] == ["def"]
+    code = "raise NotImplementedError  " if in_function else ""
     return f"{indent}{code}{comment} TODO: your code here\n"
 
 
-def notebook(lesson: Path, *, solved: bool) -> Any:
+def notebook(lesson: Path, *, solved: bool) -> NotebookNode:
+    """A lesson as a notebook that has not been run."""
     cells, answer = [], None
     for cell in jupytext.reads(lesson.read_text(encoding="utf-8"), "md").cells:
-        new = nbformat.v4.new_code_cell if cell.cell_type == "code" else nbformat.v4.new_markdown_cell
+        new = new_code_cell if cell.cell_type == "code" else new_markdown_cell
         complete = SOLUTION.sub(r"\3", cell.source).rstrip()
         cells.append(new(complete if solved else SOLUTION.sub(stub, cell.source).rstrip()))
         if answer:  # this cell checks the one before it, so the folded solution comes next
-            cells.append(
-                nbformat.v4.new_markdown_cell(f"<details><summary>Solution</summary>\n\n{answer}\n\n</details>")
-            )
+            folded = f"<details><summary>Solution</summary>\n\n{answer}\n\n</details>"
+            cells.append(new_markdown_cell(folded))
         language = "cpp" if cell.source.startswith("%%cuda") else "python"
-        answer = f"```{language}\n{complete}\n```" if SOLUTION.search(cell.source) and not solved else None
+        is_stub = SOLUTION.search(cell.source) and not solved
+        answer = f"```{language}\n{complete}\n```" if is_stub else None
     for number, cell in enumerate(cells):
         cell.id = f"cell-{number}"
-    return nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": KERNEL})
+    return new_notebook(cells=cells, metadata={"kernelspec": KERNEL})
 
 
-def execute(book: Any) -> Any:
+def path_of(lesson: Path, *, solved: bool) -> Path:
+    """Where that notebook is kept."""
+    return ROOT / "notebooks" / ("solutions" if solved else "") / f"{lesson.stem}.ipynb"
+
+
+def execute(book: NotebookNode, before_cell: Callable[..., None] | None = None) -> NotebookNode:
+    """Run a notebook in an empty folder."""
+    options: dict[str, Any] = {
+        "record_timing": False,
+        "store_widget_state": False,
+        "coalesce_streams": True,
+        "on_cell_start": before_cell,
+    }
     with tempfile.TemporaryDirectory() as folder:
-        options: dict[str, Any] = {"record_timing": False, "store_widget_state": False, "coalesce_streams": True}
         return nbclient.execute(book, cwd=folder, timeout=600, **options)
 
 
-def without_widgets(book: Any) -> Any:
-    """A saved widget shows an error until its cell is run. Its line of text and the still beside it do not."""
+def without_widgets(book: NotebookNode) -> NotebookNode:
+    """A saved widget shows an error until its cell is run. Its line of text does not."""
     for cell in book.cells:
         for output in cell.get("outputs", []):
             output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
     return book
 
 
+def timed_cells(book: NotebookNode) -> list[int]:
+    """The numbers of the cells that time something."""
+    code = {n: cell.source for n, cell in enumerate(book.cells) if cell.cell_type == "code"}
+    return [number for number, source in code.items() if TIMES_SOMETHING.search(source)]
+
+
+def make(book: NotebookNode, path: Path, others: Sequence[Future[None]]) -> None:
+    """Run and write a notebook. Its timed cells wait for the others, and then take turns."""
+    timed = timed_cells(book)
+    start = time.monotonic()
+    with ExitStack() as turn:
+
+        def before_cell(cell: NotebookNode, cell_index: int) -> None:
+            if timed and cell_index == timed[0]:
+                wait(others)
+                turn.enter_context(STOPWATCH)
+            if timed and cell_index > timed[-1]:
+                turn.close()
+
+        execute(book, before_cell)
+    nbformat.write(without_widgets(book), path)
+    print(f"{path.relative_to(ROOT)} in {time.monotonic() - start:.0f} s", flush=True)
+
+
+def needy_cells(book: NotebookNode) -> dict[str, NotebookNode]:
+    """The %%needs cells, each by the key of its recording."""
+    cells = [cell for cell in book.cells if cell.source.startswith("%%needs")]
+    return {recordings.key_of(cell.source.partition("\n")[2]): cell for cell in cells}
+
+
+def record(solutions: Sequence[NotebookNode], device: str) -> None:
+    """Keep what these notebooks' %%needs cells printed, and drop what no lesson asks for."""
+    kept = recordings.read()
+    for book in solutions:
+        for key, cell in needy_cells(book).items():
+            printed = "".join(each.text for each in cell.outputs if each.get("name") == "stdout")
+            if printed and not printed.startswith(recordings.NOT_RUN):
+                kept[key] = {"device": device, "printed": printed}
+    wanted = [key for lesson in LESSONS for key in needy_cells(notebook(lesson, solved=True))]
+    text = json.dumps({key: kept[key] for key in wanted if key in kept}, indent=1)
+    recordings.path().write_text(text + "\n", encoding="utf-8")
+
+
+def main(starts: Sequence[str]) -> int:
+    """Make the lessons whose names start so, as many at once as there are cores."""
+    lessons = [lesson for lesson in LESSONS if lesson.name.startswith(tuple(starts or [""]))]
+    if not lessons:
+        sys.exit(f"No lesson's name starts with {' or '.join(starts)}. Give numbers such as 03.")
+    books = {
+        path_of(lesson, solved=solved): notebook(lesson, solved=solved)
+        for solved in (True, False)
+        for lesson in lessons
+    }
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        untimed = [path for path, book in books.items() if not timed_cells(book)]
+        jobs = {path: pool.submit(make, books[path], path, []) for path in untimed}
+        others = list(jobs.values())
+        for path in [path for path in books if path not in untimed]:
+            jobs[path] = pool.submit(make, books[path], path, others)
+
+    failed = {path: job.exception() for path, job in jobs.items() if job.exception()}
+    for path, error in failed.items():
+        print(f"{path.relative_to(ROOT)} failed: {error}", file=sys.stderr)
+    if not why_no_gpu():
+        solutions = [path_of(lesson, solved=True) for lesson in lessons]
+        record([books[path] for path in solutions if path not in failed], gpu().name)
+    return 1 if failed else 0
+
+
 if __name__ == "__main__":
-    for lesson in sorted((ROOT / "notebooks/source").glob("*.md")):
-        if lesson.name.startswith(tuple(sys.argv[1:] or [""])):
-            for folder, solved in (("notebooks", False), ("notebooks/solutions", True)):
-                (ROOT / folder).mkdir(exist_ok=True)
-                book = without_widgets(execute(notebook(lesson, solved=solved)))
-                nbformat.write(book, ROOT / folder / f"{lesson.stem}.ipynb")
-                print(f"{folder}/{lesson.stem}.ipynb", flush=True)
+    sys.exit(main(sys.argv[1:]))

@@ -1,4 +1,4 @@
-"""`%%cuda name` compiles a cell of CUDA, to show any errors, and stores its source in `name`."""
+"""The course's cell magics: `%%cuda name` and `%%needs gpu`."""
 
 import sys
 import warnings
@@ -12,9 +12,10 @@ if TYPE_CHECKING:
 
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:
-    """Add the magic to a notebook. `%load_ext trtkit.teach` calls this."""
+    """Add the magics to a notebook. `%load_ext trtkit.teach` calls this."""
 
     def cuda(line: str, cell: str) -> None:
+        """`%%cuda name` compiles the cell, to show any errors, and stores its source in `name`."""
         name = line.strip()
         if not name.isidentifier():
             raise InputError("Name the variable that will hold the source, as in: %%cuda my_kernel")
@@ -31,4 +32,14 @@ def load_ipython_extension(shell: "InteractiveShell") -> None:
             print(note, file=sys.stderr)
         print(f"{name} holds {', '.join(module.kernels)}, compiled for {module.ran_on}")
 
+    def needs(line: str, cell: str) -> None:
+        """`%%needs gpu`, `tensorrt` or both: run the cell, or else show its recorded output."""
+        from trtkit.teach import recordings  # it imports the engine, which %%cuda has no use for
+
+        if lacking := recordings.lacking(line.split()):
+            print(recordings.in_place_of(cell, lacking))
+            return
+        exec(compile(cell, shell.compile.cache(cell), "exec"), shell.user_ns)
+
     shell.register_magic_function(cuda, "cell")
+    shell.register_magic_function(needs, "cell")
