@@ -5,20 +5,27 @@ import re
 import nbformat
 import pytest
 
-from tests.support import ROOT
+from trtkit.teach import recordings
 from trtkit.teach.tasks import TASKS
 
 make_notebooks = pytest.importorskip("scripts.make_notebooks")
-LESSONS = sorted((ROOT / "notebooks/source").glob("*.md"))
+LESSONS = make_notebooks.LESSONS
+each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.stem)
 each_notebook = pytest.mark.parametrize(
     ("lesson", "solved"),
     [(lesson, solved) for lesson in LESSONS for solved in (False, True)],
     ids=lambda x: getattr(x, "stem", x),
 )
+PROMISES = {"03": "A new process read 4", "08": "Warning: Specified provider 'VitisAI", "13": "build/libstretch"}
+SOLVED_PROMISES = {"02": "plugin Thin(step=3)", "09": "All 4,096 volumes are right"}
 
 
-def path_of(lesson, solved):
-    return ROOT / "notebooks" / ("solutions" if solved else "") / f"{lesson.stem}.ipynb"
+def lesson_called(number):
+    return next(lesson for lesson in LESSONS if lesson.name.startswith(number))
+
+
+def printed_by(book):
+    return "".join(output.get("text", "") for cell in book.cells for output in cell.get("outputs", []))
 
 
 def test_every_task_is_an_exercise_with_a_hint():
@@ -29,21 +36,72 @@ def test_every_task_is_an_exercise_with_a_hint():
 
 @each_notebook
 def test_committed_notebooks_match_their_source_and_have_outputs(lesson, solved):
-    path = path_of(lesson, solved)
+    path = make_notebooks.path_of(lesson, solved=solved)
     book, fresh = nbformat.read(path, 4), make_notebooks.notebook(lesson, solved=solved)
     assert [cell.source for cell in book.cells] == [cell.source for cell in fresh.cells], "run `make notebooks`"
     assert all(cell.execution_count for cell in book.cells if cell.cell_type == "code")
-    assert path.stat().st_size < 500_000 and not re.search(r"site-packages|/tmp/|/home/", path.read_text())
+    assert path.stat().st_size < 250_000 and not re.search(r"site-packages|/tmp/|/home/", path.read_text())
+
+
+@each_lesson
+def test_every_notebook_has_a_picture_and_leads_to_the_next(lesson):
+    assert '"image/png"' in make_notebooks.path_of(lesson, solved=False).read_text()
+    for following in LESSONS[LESSONS.index(lesson) + 1 :][:1]:
+        assert f"({following.stem}.ipynb)" in lesson.read_text()
+
+
+@each_lesson
+def test_every_cell_that_needs_a_gpu_has_a_recording(lesson):
+    cells = make_notebooks.needy_cells(make_notebooks.notebook(lesson, solved=False))
+    missing = [cell.source for key, cell in cells.items() if key not in recordings.read()]
+    assert not missing, "run `make notebooks` on a machine with a GPU"
+    assert "for reading." not in lesson.read_text()
 
 
 @pytest.mark.slow
 @each_notebook
 def test_notebooks_run(lesson, solved):
-    book = make_notebooks.execute(nbformat.read(path_of(lesson, solved), 4))
+    book = make_notebooks.execute(make_notebooks.notebook(lesson, solved=solved))
     cells = [cell for cell in book.cells if cell.cell_type == "code"]
     verdicts = [cell.outputs[-1].data["text/plain"] for cell in cells if 'exercise("' in cell.source]
     assert verdicts and all(verdict.startswith("Passed." if solved else "To do.") for verdict in verdicts), verdicts
-    printed = "".join(output.get("text", "") for cell in cells for output in cell.outputs)
-    assert "Traceback" not in printed and ", line " not in printed
-    for promise in {"03": ["A new process read 4"], "09": ["The volume is 1.0"] * solved}.get(lesson.name[:2], []):
-        assert promise in printed
+    printed = printed_by(book)
+    assert "Traceback" not in printed
+    assert not [
+        cell.source for cell in cells if cell.source.startswith("%%cuda") and " holds " not in str(cell.outputs)
+    ]
+    promises = PROMISES | SOLVED_PROMISES if solved else PROMISES
+    assert promises.get(lesson.name[:2], "") in printed
+
+
+@pytest.mark.slow
+def test_the_capstone_ships_what_was_checked():
+    """With an answer that imports something of its own, and both parts spoiled after their check."""
+    book = make_notebooks.notebook(lesson_called("09"), solved=True)
+    module = next(cell for cell in book.cells if cell.source.startswith("%%writefile"))
+    module.source = module.source.replace("import numpy as np", "import math\nimport numpy as np")
+    module.source = module.source.replace("count = tensor_out.size", "count = math.prod(tensor_out.shape)")
+    kernel = next(cell for cell in book.cells if cell.source.startswith("%%cuda"))
+    spoiled = [kernel.source.replace("+ m[2]", "- m[2]"), module.source.replace("threads=count", "threads=1")]
+    assert "math.prod" in module.source and not {kernel.source, module.source}.intersection(spoiled)
+    after_check = 1 + next(n for n, cell in enumerate(book.cells) if 'exercise("det_plugin"' in cell.source)
+    book.cells[after_check:after_check] = map(nbformat.v4.new_code_cell, spoiled)
+    assert SOLVED_PROMISES["09"] in printed_by(make_notebooks.execute(book))
+
+
+@pytest.mark.slow
+def test_leaving_python_says_what_it_skipped_without_cmake_and_nvcc():
+    book = make_notebooks.notebook(lesson_called("13"), solved=False)
+    hide = """
+import shutil
+import trtkit.kernel.compilers
+
+which = shutil.which
+shutil.which = lambda name, **options: None if name in ("cmake", "nvcc") else which(name, **options)
+trtkit.kernel.compilers._nvcc_from_wheel = lambda: None
+"""
+    building = next(n for n, cell in enumerate(book.cells) if 'which("cmake")' in cell.source)
+    book.cells.insert(building, nbformat.v4.new_code_cell(hide))
+    printed = printed_by(make_notebooks.execute(book))
+    assert "Skipped the build: this machine has no cmake and no nvcc." in printed
+    assert "Skipped: nothing was built." in printed

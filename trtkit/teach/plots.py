@@ -1,30 +1,36 @@
-"""The course's figures. They have their own white ground, so they read the same in light and dark themes.
+"""The course's figures. Their white ground reads the same in light and dark themes.
 
 None touches pyplot, so none is left open or shown twice.
 """
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.patches import Patch
+from matplotlib.axes import Axes
+from matplotlib.container import BarContainer
 from matplotlib.ticker import MaxNLocator
 
-from trtkit.kernel import Launch
 from trtkit.pictures import Picture, draw_grid, new_figure, picture
 from trtkit.pictures import comparison as comparison
 from trtkit.plugin.tracing import Event
+from trtkit.teach.diagrams import file_map as file_map
+from trtkit.teach.diagrams import journey as journey
+from trtkit.teach.diagrams import networks as networks
+from trtkit.teach.diagrams import threads as threads
+from trtkit.teach.diagrams import threads_2d as threads_2d
+from trtkit.teach.palette import BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY
 
-# Okabe and Ito's colours, which stay distinct with any common colour blindness.
-BLUE, ORANGE, GREEN, PINK, SKY, RED, GREY = (
-    "#0072b2",
-    "#e69f00",
-    "#009e73",
-    "#cc79a7",
-    "#56b4e9",
-    "#d55e00",
-    "#999999",
-)
+# These peers always look the same. Any other takes the next of OTHER_LOOKS.
+PEER_LOOKS = {
+    "copy": (GREY, "s"),
+    "torch": (ORANGE, "o"),
+    "torch.compile": (RED, "v"),
+    "tensorrt": (GREEN, "D"),
+    "onnxruntime": (BLUE, "^"),
+}
+OTHER_LOOKS = [(colour, marker) for marker in "PX*<>" for colour in (PINK, SKY, "black")]
 
 
 def grids(named: dict[str, np.ndarray], *, same_scale: bool = True) -> Picture:
@@ -46,12 +52,14 @@ def grids(named: dict[str, np.ndarray], *, same_scale: bool = True) -> Picture:
     return picture(figure, ", ".join(named))
 
 
-def draw_probabilities(axes: Any, probabilities: np.ndarray) -> Any:
+def draw_probabilities(axes: Axes, probabilities: np.ndarray) -> BarContainer:
+    """A bar for each digit."""
     axes.set(xlabel="digit", ylabel="probability", xticks=range(10), ylim=(0, 1.02))
     return axes.bar(range(10), probabilities, color=BLUE)
 
 
 def prediction(image: np.ndarray, probabilities: np.ndarray, ran_on: str) -> Picture:
+    """A digit beside its ten probabilities."""
     figure = new_figure(7, 2.8)
     left, right = figure.subplots(1, 2, width_ratios=[1, 1.6])
     draw_grid(left, np.reshape(image, (28, 28)), "input", cmap="gray")
@@ -63,6 +71,7 @@ def prediction(image: np.ndarray, probabilities: np.ndarray, ran_on: str) -> Pic
 
 
 def digits(images: np.ndarray, titles: Sequence[str], ran_on: str) -> Picture:
+    """A row of digits, each under its title."""
     figure = new_figure(1.15 * len(images), 1.8)
     for axes, image, title in zip(
         figure.subplots(1, len(images), squeeze=False)[0], images, titles, strict=True
@@ -75,6 +84,7 @@ def digits(images: np.ndarray, titles: Sequence[str], ran_on: str) -> Picture:
 
 
 def confusion(labels: np.ndarray, predicted: np.ndarray, ran_on: str) -> Picture:
+    """How often each true digit was read as each digit."""
     counts = np.bincount(10 * labels + predicted, minlength=100).reshape(10, 10)
     figure = new_figure(5.2, 4.8)
     axes = figure.subplots()
@@ -85,21 +95,6 @@ def confusion(labels: np.ndarray, predicted: np.ndarray, ran_on: str) -> Picture
     axes.set(xlabel="predicted digit", ylabel="true digit", xticks=range(10), yticks=range(10))
     axes.set_title(f"{np.mean(labels == predicted):.2%} right\non {ran_on}", fontsize=9)
     return picture(figure, "The confusion matrix")
-
-
-def threads(count: int, block: int) -> Picture:
-    """Which thread of which block gets each of `count` elements."""
-    blocks = Launch("", threads=count, block=block).blocks
-    figure = new_figure(0.6 * block + 3, 0.5 * blocks + 0.9)
-    axes, index = figure.subplots(), np.arange(blocks * block).reshape(blocks, block)
-    for (row, column), i in np.ndenumerate(index):
-        box = {"boxstyle": "square,pad=0.4", "fc": SKY if i < count else ORANGE, "ec": "none"}
-        axes.text(column, row, f"{i:2}", ha="center", va="center", family="monospace", bbox=box)
-    axes.set(xlabel="threadIdx.x", ylabel="blockIdx.x", xticks=range(block), yticks=range(blocks))
-    axes.set(xlim=(-0.6, block - 0.4), ylim=(blocks - 0.4, -0.6))
-    key = [Patch(color=SKY, label="has an element"), Patch(color=ORANGE, label="spare: i >= n")]
-    figure.legend(handles=key, loc="outside right center", frameon=False)
-    return picture(figure, f"{blocks} blocks of {block} threads cover {count} elements")
 
 
 def timeline(events: Sequence[Event]) -> Picture:
@@ -131,36 +126,30 @@ def timeline(events: Sequence[Event]) -> Picture:
     return picture(figure, "The steps of a plugin's life, in order")
 
 
-def bench_chart(report: dict[str, Any]) -> Picture:
-    """Each peer's time over ours, from the JSON of `trtkit bench`. Right of the line, ours is faster."""
+def bench_chart(report: Mapping[str, Any]) -> Picture:
+    """Each peer's time over ours, from the JSON of `trtkit bench`."""
     rows = [row for row in report["rows"] if row["peers"]]
-    figure = new_figure(9, 1.5 + 0.27 * len(rows))
+    figure = new_figure(9, 1.8 + 0.25 * len(rows))
     axes = figure.subplots()
     axes.axvline(1, color="black", lw=1)
-    peers = ("copy", "torch", "torch.compile", "tensorrt", "onnxruntime")
-    for peer, colour, marker in zip(peers, (GREY, ORANGE, RED, GREEN, BLUE), "sovD^", strict=True):
-        if points := [
-            (row["peers"][peer] / row["us"], n)
-            for n, row in enumerate(rows)
-            if peer in row["peers"]
-        ]:
-            axes.scatter(
-                *np.transpose(points), color=colour, marker=marker, label=peer, zorder=3, alpha=0.85
-            )
+    other_looks = itertools.cycle(OTHER_LOOKS)
+    for peer in dict.fromkeys(peer for row in rows for peer in row["peers"]):
+        colour, marker = PEER_LOOKS.get(peer) or next(other_looks)
+        places = [n for n, row in enumerate(rows) if peer in row["peers"]]
+        ratios = [rows[n]["peers"][peer] / rows[n]["us"] for n in places]
+        axes.scatter(ratios, places, color=colour, marker=marker, label=peer, zorder=3, alpha=0.85)
+
     labels = [f"{row['case']} {row['dtype']} ({row['us']:,.0f} µs)" for row in rows]
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:.3g}x")
-    axes.set(
-        xlabel="peer's time / trtkit's time (right of the line: trtkit is faster)",
-        ylabel="case (trtkit's time)",
-    )
-    axes.set(
-        yticks=range(len(rows)),
-        yticklabels=labels,
-        ylim=(len(rows) - 0.4, -0.6),
-        title=report["device"],
-    )
+    axes.set_xlabel("peer's time / trtkit's time (right of the line: trtkit is faster)")
+    axes.set_ylabel("case (trtkit's time)")
+    axes.set_yticks(range(len(rows)), labels, parse_math=False)
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    axes.set_title(report["device"], parse_math=False)
     axes.grid(color="#e5e5e5")
     if rows:
-        figure.legend(loc="outside upper right", ncols=5, frameon=False)
+        key = figure.legend(loc="outside upper right", ncols=5, frameon=False)
+        for text in key.get_texts():
+            text.set_parse_math(False)
     return picture(figure, f"Speed against each peer on {report['device']}")

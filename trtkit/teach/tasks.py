@@ -8,12 +8,14 @@ import numpy as np
 from trtkit.checking.values import Shape
 from trtkit.kernel import Launch, Tensor
 from trtkit.mnist import softmax
-from trtkit.plugins import MaxPool
+from trtkit.plugins import MaxPool, ResizeNearest
 from trtkit.teach.budget_tasks import BUDGET_TASKS
 from trtkit.teach.marking import Task
 from trtkit.teach.marking.functions import FunctionTask
 from trtkit.teach.marking.kernels import KernelTask
+from trtkit.teach.marking.models import SavingTask
 from trtkit.teach.marking.plugins import PluginTask
+from trtkit.teach.own_model_tasks import OWN_MODEL_TASKS
 
 # Small enough to read, then wide and tall enough to need several blocks each way.
 MATRICES = [(4, 4), (3, 5), (5, 3), (20, 20), (37, 18), (18, 37), (70, 70)]
@@ -57,7 +59,7 @@ def _quantize(x: np.ndarray) -> np.ndarray:
 _RANDOM = np.random.default_rng(0)
 TASKS: dict[str, Task] = {
     "top_two": FunctionTask(
-        lambda p: tuple(np.argsort(-p)[:2]),
+        lambda p: tuple(np.argsort(-p)[:2].tolist()),
         [(softmax(row),) for row in _RANDOM.normal(size=(5, 10))],
     ),
     "relu": KernelTask(
@@ -82,6 +84,10 @@ TASKS: dict[str, Task] = {
         lambda x, slope: np.where(x > 0, x, slope * x),
         ANY_RANK,
     ),
+    "thin_plugin": PluginTask(
+        [{"step": 2}, {"step": 3}, {"step": 5}], lambda x, step: x[..., ::step], ANY_RANK
+    ),
+    "save_engine": SavingTask([(MaxPool(), (1, 2, 4, 6)), (ResizeNearest(3), (2, 5))]),
     "affine_fields": PluginTask(
         [{"gain": 3.0, "offset": -2.0}, {"gain": -0.625, "offset": 1.375}],
         lambda x, gain, offset: gain * x + offset,
@@ -179,4 +185,5 @@ TASKS: dict[str, Task] = {
         ],
     ),
     **BUDGET_TASKS,
+    **OWN_MODEL_TASKS,
 }

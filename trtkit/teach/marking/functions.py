@@ -39,7 +39,7 @@ class FunctionTask:
                 if not is_whole or tuple(actual) != expected:
                     return wrong_shape(expected, tuple(actual), given)
             elif not _same(expected, actual):
-                wanted = np.asarray(expected, object).tolist()
+                wanted = expected if isinstance(expected, tuple) else np.asarray(expected).tolist()
                 text = f"{name}({given}) gave {actual}, not {wanted}."
                 return not_yet(_mistake(expected, actual), text)
         return Verdict("Passed", f"Your {name} is right in all {len(self.arguments)} cases.")

@@ -54,9 +54,7 @@ class KernelTask:
 
     def mark(self, name: str, answer: Any) -> Verdict:
         """Check the kernel's results, and then that its threads share the work."""
-        if not isinstance(answer, Source | str):
-            raise InputError(f"Pass the variable that the %%cuda cell names, not {answer!r}.")
-        plugin = self.plugin(name, Source.of(answer))
+        plugin = self.plugin(name, _as_source(answer))
         verdict = check_answer(plugin, self.shapes)
         if not verdict.passed:
             return verdict
@@ -72,7 +70,40 @@ class KernelTask:
         return [each for each in self.shapes if isinstance(each, tuple)]
 
 
-def check_answer(plugin: Plugin, shapes: Sequence[Shape | np.ndarray]) -> Verdict:
+@dataclass(frozen=True)
+class TwoInputKernelTask:
+    """The same for a kernel with two inputs, whose output has the first one's shape."""
+
+    reference: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    launch: Callable[[Tensor, Tensor, Tensor], Launch]
+    examples: Sequence[Sequence[np.ndarray]]
+
+    def plugin(self, name: str, source: Source) -> Plugin:
+        """The plugin that this source completes."""
+        parts = {
+            "source": source,
+            "output_shape": lambda _, first, second: first,
+            "launch": lambda _, first, second, y: self.launch(first, second, y),
+            "reference": lambda _, first, second: self.reference(first, second),
+            "__repr__": lambda _: f"Your {name}",
+        }
+        return type(name, (Plugin,), parts, namespace="exercises")()
+
+    def mark(self, name: str, answer: Any) -> Verdict:
+        """Check the kernel's results, and then that its threads share the work."""
+        plugin = self.plugin(name, _as_source(answer))
+        verdict = check_answer(plugin, self.examples)
+        unshared = unshared_work(plugin, *self.examples[-1]) if verdict.passed else None
+        return verdict if unshared is None else unshared
+
+
+def _as_source(answer: object) -> Source:
+    if not isinstance(answer, Source | str):
+        raise InputError(f"Pass the variable that the %%cuda cell names, not {answer!r}.")
+    return Source.of(answer)
+
+
+def check_answer(plugin: Plugin, shapes: Sequence[Any]) -> Verdict:
     """`check`, but a kernel that has a TODO and writes nothing raises NotImplementedError."""
     verdict = check(plugin, shapes)
     if verdict.mistake == diagnosis.UNWRITTEN and verdict.arrays and "TODO" in plugin.source.text:
@@ -82,10 +113,10 @@ def check_answer(plugin: Plugin, shapes: Sequence[Shape | np.ndarray]) -> Verdic
     return verdict
 
 
-def unshared_work(plugin: Plugin, x: np.ndarray) -> Verdict | None:
+def unshared_work(plugin: Plugin, *inputs: np.ndarray) -> Verdict | None:
     """The verdict for a right kernel in which one thread does the work of many."""
     try:
-        seen = record_accesses(plugin, x)
+        seen = record_accesses(plugin, *inputs)
     except (UnsupportedError, BackendError):  # it passed on a GPU, where nothing can be watched
         return None
     record, outputs = seen.record, seen.arrays[0].size

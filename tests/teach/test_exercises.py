@@ -1,0 +1,105 @@
+"""Wrong answers that learners give. None may pass, and each must get the true reason."""
+
+import pytest
+
+pytest.importorskip("jupytext")
+
+from tests.teach.solutions import solutions
+from trtkit.teach import exercise
+
+EVERY_THREAD_LOOPS = "for (int i = 0; i < n; i++) output[i] = fmaxf(input[i], 0);"
+RELU = "output[i] = fmaxf(input[i], 0);"
+POOL_GUARD = "row >= height / 2 || column >= width / 2"
+AFFINE = '{"gain": self.gain, "offset": self.offset}'
+DET_RULE = "known(*shape[-2:]) and shape[-2:] != (3, 3)"
+FIELDS = "low: float\n    high: float"
+UNSHARED = "one thread does the work of many"
+
+WRONG = [
+    ("leaky_launch", ["threads=n", "threads=1024"], "outputs never written", "Leaky(slope=0.25)"),
+    ("leaky_launch", ["threads=n", "threads=50_000"], "outputs never written", "were never written"),
+    ("leaky_launch", ["threads=n", "threads=10**7"], "a launch of a fixed size", "output's size"),
+    ("leaky_launch", ['"leaky", self.slope', '"leaky", 0.25'], "wrong values", "slope=-1.5"),
+    ("det_plugin", ["threads=count", "threads=1024"], "outputs never written", "of 4100 outputs"),
+    ("det_plugin", [DET_RULE, "shape[1:] != (3, 3)"], "a shape rule that refuses too much", "(2, 150, 3, 3)"),
+    ("det_plugin", [DET_RULE, "shape[-1] != 3"], "a shape rule that accepts too much", "(5, 2, 3)"),
+    ("affine_fields", [AFFINE, '{"gain": 3.0, "offset": -2.0}'], "a field serialized wrongly", "-0.625"),
+    ("affine_fields", ['"gain": self.gain', '"gain": int(self.gain)'], "a field serialized wrongly", "`gain`"),
+    ("clip_fields", [FIELDS, "lo: float\n    hi: float"], "a missing field", "`low: float` and `high: float`"),
+    ("clip_fields", [FIELDS, "lo = 0.0\n    hi = 1.0"], "a missing field", "has `lo`, `hi`"),
+    ("clip_fields", [FIELDS, "low = 0.0\n    high = 1.0"], "a field not serialized", "`low: float`"),
+    ("relu", [RELU, EVERY_THREAD_LOOPS], UNSHARED, "one thread wrote 256 of the 256 outputs"),
+    ("relu", [RELU, f"if (i == 0) {EVERY_THREAD_LOOPS}"], UNSHARED, "the launch is the loop"),
+    ("relu", ["    if (i >= n) return;\n", ""], "a missing bounds guard", "thread (8, 0, 0)"),
+    ("quantize", ["/ scale", "/ 0.07f"], "wrong values", "[301]"),
+    ("row_mean", ["blockIdx.x * blockDim.x + ", ""], "outputs never written", "[300, 3]"),
+    ("thin_plugin", ["(shape[-1] + self.step - 1)", "shape[-1]"], "a wrong shape rule", "(3, 3)"),
+    ("thin_plugin", ["column * step", "column * 2"], "wrong values", "Thin(step=3)"),
+    ("thin_plugin", [":: self.step", "::2"], "a wrong reference", "Thin(step=3)"),
+    ("save_engine", [".save(path)", ""], "nothing saved", "no file"),
+    ("gate_pattern", ["op.Sigmoid(x * slope)", "op.Sigmoid(x)"], None, "Gate"),
+    ("gate_pattern", ["    @pattern\n", ""], "no pattern", "@pattern"),
+    ("roll", ["(i - shift) % n;\n    if (from < 0) from += n;", "(i - shift + n) % n;"], None, "[300]"),
+    ("warp", ["(int)floorf(row)", "(int)row"], "wrong values", "should be"),
+    ("best_speedup", ["max(1, before / after)", "before / after"], "a wrong result", "not 1.0"),
+    ("workspace", ["(end + 255) // 256 * 256", "(end // 256 + 1) * 256"], "a wrong result", "(0, 256)"),
+    # Mistakes that look like others.
+    ("pool", [POOL_GUARD, "row >= width / 2 || column >= height / 2"], "height and width swapped", "guard"),
+    ("relu", ["fmaxf(input[i], 0)", "fminf(input[i], 0)"], "wrong values", "The input there is"),
+    ("quantize", ["-128)", "0)"], "wrong values", "The input there is"),
+    ("relu", ["threadIdx.x;", "threadIdx.x // 1 element each"], "the kernel does not compile", "expected"),
+    ("leaky_launch", ["tensor_in, tensor_out, n,", "tensor_out, tensor_in, n,"], None, "which is an input"),
+    ("thin_plugin", ["n, widths = tensor_out.size", "n, widths = tensor_in.size"], "an index out of bounds", "4"),
+    (
+        "relu",
+        [RELU, "__shared__ float kept[256];\n    output[i] = fmaxf(kept[threadIdx.x], 0);"],
+        "shared memory read before it is written",
+        "`kept`",
+    ),
+]
+
+
+@pytest.mark.parametrize(("name", "changes", "mistake", "words"), WRONG)
+def test_a_wrong_answer_gets_its_reason(name, changes, mistake, words, tmp_path):
+    solution = solutions()[name]
+    verdict = solution.mark(solution.changed(*changes), tmp_path)
+    assert verdict.status == "Not yet" and words in verdict.message, verdict
+    assert mistake in (None, verdict.mistake), verdict
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("relu", ["if (i >= n) return;", "for (; i < n; i += gridDim.x * blockDim.x)"]),
+        ("quantize", ["rintf", "roundf"]),
+        ("det_plugin", [DET_RULE, "shape[-2:] != (3, 3)"]),
+        ("thin_plugin", ["if (i >= n) return;", "for (; i < n; i += 512) {", '}"""', '}}"""', "threads=n", "grid=2"]),
+    ],
+)
+def test_another_right_answer_passes(name, changes, tmp_path):
+    solution = solutions()[name]
+    verdict = solution.mark(solution.changed(*changes), tmp_path)
+    assert verdict.passed, verdict
+
+
+def test_a_kernel_and_a_reference_that_agree_on_a_wrong_answer(tmp_path):
+    thin = solutions()["thin_plugin"]
+    cell = thin.changed(
+        "= input[row * width + column * step]", "= fminf(input[row * width + column * step], 50)",
+        "array[..., :: self.step]", "np.minimum(array[..., :: self.step], 50)",
+    )  # fmt: skip
+    assert thin.mark(cell, tmp_path).mistake == "wrong for large values"
+
+
+@pytest.mark.parametrize("result", ["fmaxf(input[i], 0)", "input[i]"])
+def test_printf_is_shown_whether_it_passes_or_not(result, tmp_path):
+    relu = solutions()["relu"]
+    cell = relu.changed(RELU, f'printf("<thread %d>\\n", i);\n    output[i] = {result};')
+    verdict = relu.mark(cell, tmp_path)
+    assert "<thread 7>" in verdict.message and "&lt;thread 7&gt;" in verdict._repr_html_()
+
+
+@pytest.mark.parametrize("name", ["relu", "softmax", "clip_fields", "gate_pattern"])
+def test_an_answer_of_the_wrong_kind_is_named(name):
+    verdict = exercise(name, 3)
+    assert verdict.status == "Not yet" and verdict.message.startswith("Pass the")

@@ -1,0 +1,152 @@
+"""Change one thing in a worked solution. If that changes its result, it must not pass.
+
+Each kernel costs a compile, so a seeded few are tried. TRTKIT_MUTANTS=1000 tries them all.
+"""
+
+import itertools
+import os
+import random
+import re
+
+import numpy as np
+import pytest
+
+pytest.importorskip("jupytext")
+
+from tests.teach.solutions import solutions
+from trtkit.checking.accesses import record_accesses
+from trtkit.checking.comparing import close
+from trtkit.errors import TrtkitError
+from trtkit.kernel.emulator.native import Problem
+from trtkit.teach.marking.functions import FunctionTask
+from trtkit.teach.marking.kernels import TwoInputKernelTask
+from trtkit.teach.tasks import TASKS
+
+pytestmark = pytest.mark.slow
+SAMPLE = int(os.environ.get("TRTKIT_MUTANTS", 4))
+NUMBER = r"(?<![\w.])\d+(\.\d+)?(?=f?\b)(?!\.)"
+OPERATORS = {
+    " + ": " - ",
+    " - ": " + ",
+    " * ": " + ",
+    " / ": " * ",
+    " // ": " / ",
+    " % ": " / ",
+    " += ": " = ",
+    " < ": " <= ",
+    " <= ": " < ",
+    " > ": " >= ",
+    " >= ": " > ",
+    " == ": " != ",
+    " != ": " == ",
+    " || ": " && ",
+    " && ": " || ",
+    " and ": " or ",
+    "fmaxf(": "fminf(",
+    "fminf(": "fmaxf(",
+    "max(": "min(",
+    "rintf(": "floorf(",
+    "floorf(": "truncf(",
+    "fabsf(": "(",
+    "np.abs(": "(",
+    "height": "width",
+    "width": "height",
+}
+CHANGES = {
+    "barrier": [(r"__sync(threads|warp)\(\);", lambda found: ";")],
+    "guard": [
+        (r"if \(.*\) (return|continue);", lambda found: ";"),
+        (r"if \([^;{]*?\) (?!return|continue)(?=[\w{])", lambda found: ""),
+        (r"raise ValueError.*", lambda found: "pass"),
+    ],
+    "constant": [
+        (NUMBER, lambda found: str(2 * float(found[0]) if found[1] else int(found[0]) + 1)),
+        (NUMBER, lambda found: str(float(found[0]) / 2) if found[1] else f"({int(found[0]) - 1})"),
+    ],
+    "operator": [(re.escape(old), lambda found, new=new: new) for old, new in OPERATORS.items()],
+}
+# Changed lines of Python that give the solution's own result.
+HARMLESS = {
+    "softmax": [],
+}
+
+
+def mutants(solution):
+    """Changed cells in a seeded order, with the kinds of change taking turns."""
+    cell, comment = solution.cell, "//" if solution.is_cuda else "#"
+    kinds = []
+    for changes in CHANGES.values():
+        made = [
+            cell[: found.start()] + change(found) + cell[found.end() :]
+            for pattern, change in changes
+            for start, end in solution.written
+            for found in re.compile(pattern).finditer(cell, start, end)
+            if comment not in cell[cell.rfind("\n", 0, found.start()) : found.end()]
+        ]
+        random.Random(solution.name).shuffle(made)
+        kinds.append(made)
+    if not any(kinds):  # an answer with no arithmetic, such as two fields: leave out a line or an argument
+        lines = [line for start, end in solution.written for line in cell[start:end].splitlines(True)]
+        kinds = [[cell.replace(line, re.match(" *", line)[0] + "pass\n") for line in lines]]
+    return [each for turn in itertools.zip_longest(*kinds) for each in turn if each]
+
+
+def fresh_inputs(task):
+    """Inputs that the exercise does not try: other values, and sizes on either side of its own."""
+    rng = np.random.default_rng(1)
+    if isinstance(task, TwoInputKernelTask):
+        for example in task.examples * 3:
+            yield [(x + rng.normal(0, 0.3, x.shape)).astype(x.dtype) for x in example]
+        return
+    shapes = [shape for shape in task.shapes if isinstance(shape, tuple)]
+    for shape, step in itertools.product(shapes, (-1, 1, 5)):
+        for axis in range(len(shape)):
+            sizes = [each[axis] for each in shapes]
+            size = min(max(shape[axis] + step, min(sizes)), max(sizes))
+            other = (*shape[:axis], size, *shape[axis + 1 :])
+            yield [rng.normal(0, rng.choice([0.1, 3, 30]), other).astype(task.dtypes[0])]
+
+
+def computes_the_same(task, name, source):
+    plugin = task.plugin(name, source)
+    harmless = {Problem.SAME_VALUE, Problem.LEFT_EARLY, Problem.JUNK_READ, Problem.JUNK_LANE}
+    for inputs in fresh_inputs(task):
+        seen = record_accesses(plugin, *inputs)
+        if seen.problems - harmless or not close(plugin.reference(*inputs), seen.arrays[0]):
+            return False
+    return True
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_no_mutant_that_changes_the_result_passes(name, tmp_path):
+    task, solution = TASKS[name], solutions()[name]
+    tried = mutants(solution)[: None if isinstance(task, FunctionTask) else SAMPLE]
+    caught, false_passes = 0, []
+    for cell in tried:
+        try:
+            verdict = solution.mark(cell, tmp_path)
+        except (SyntaxError, TrtkitError):  # the cell itself would not run
+            continue
+        (line,) = [line.strip() for line in cell.splitlines() if line not in solution.cell.splitlines()] or [cell]
+        if not verdict.passed:
+            caught += 1
+        elif solution.is_cuda:
+            if not computes_the_same(task, name, solution.answer(cell, tmp_path)):
+                false_passes.append(line)
+        elif line not in HARMLESS.get(name, []):
+            false_passes.append(line)
+    assert caught and not false_passes
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_the_solution_itself_passes(name, tmp_path):
+    """Or its mutants might fail for some other reason than their change."""
+    solution = solutions()[name]
+    verdict = solution.mark(solution.cell, tmp_path)
+    assert verdict.passed, verdict
+
+
+def test_fresh_inputs_tell_a_wrong_kernel_from_a_right_one(tmp_path):
+    relu = solutions()["relu"]
+    for cell, is_right in [(relu.cell, True), (relu.changed("i >= n", "i >= n || n == 257"), False)]:
+        assert computes_the_same(TASKS["relu"], "relu", relu.answer(cell, tmp_path)) == is_right
