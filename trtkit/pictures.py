@@ -61,26 +61,48 @@ def draw_grid(axes: Any, values: np.ndarray, title: str, **colours: Any) -> Any:
     return image
 
 
-def comparison(expected: np.ndarray, actual: np.ndarray) -> Picture:
-    """Expected, actual and their difference, for the plane that is furthest off."""
-    shape = (-1, *np.atleast_2d(expected).shape[-2:]) if expected.size else (1, 0, 0)
-    expected, actual = (np.asarray(values, float).reshape(shape) for values in (expected, actual))
+def comparison(
+    expected: np.ndarray, actual: np.ndarray, given: np.ndarray | None = None
+) -> Picture:
+    """Expected, actual and their difference, for the plane that is furthest off.
+
+    given: the input, to draw before them.
+    """
+    expected, actual = _planes(expected), _planes(np.reshape(actual, np.shape(expected)))
     with np.errstate(invalid="ignore"):
         difference = actual - expected
-    plane = int(np.nan_to_num(np.abs(difference), nan=1e9, posinf=1e9).sum(axis=(1, 2)).argmax())
-    reach, gap = (
-        max(1e-3, np.abs(x[np.isfinite(x)]).max(initial=0))
-        for x in (expected[plane], difference[plane])
-    )
-    figure = new_figure(9, 2.7)
-    left, middle, right = figure.subplots(1, 3)
-    draw_grid(
-        left,
-        expected[plane],
-        f"expected, plane {plane}" if len(expected) > 1 else "expected",
-        vmin=-reach,
-        vmax=reach,
-    )
+    gaps = np.nan_to_num(np.abs(difference), nan=1e9, posinf=1e9)
+    plane = int(gaps.sum(axis=(1, 2)).argmax())
+    reach = _reach(expected[plane])
+    gap = _reach(difference[plane])
+
+    inputs = _planes(given) if given is not None and given.size else None
+    count = 3 if inputs is None else 4
+    figure = new_figure(1.5 + 2.5 * count, 2.7)
+    *first, left, middle, right = figure.subplots(1, count)
+    if inputs is not None:
+        behind = plane if len(inputs) == len(expected) else 0
+        if len(inputs) == expected.size:  # each plane gives one value
+            behind = int(gaps.argmax())
+        extent = _reach(inputs[behind])
+        title = _title("input", behind, inputs)
+        draw_grid(first[0], inputs[behind], title, vmin=-extent, vmax=extent)
+    draw_grid(left, expected[plane], _title("expected", plane, expected), vmin=-reach, vmax=reach)
     draw_grid(middle, actual[plane], "actual", vmin=-reach, vmax=reach)
     draw_grid(right, difference[plane], "difference", cmap="RdBu", vmin=-gap, vmax=gap)
-    return picture(figure, "Expected output, actual output and their difference")
+    shown = "Expected output" if inputs is None else "Input, expected output"
+    return picture(figure, f"{shown}, actual output and their difference")
+
+
+def _planes(values: np.ndarray) -> np.ndarray:
+    """Any array as a stack of matrices."""
+    shape = (-1, *np.atleast_2d(values).shape[-2:]) if np.size(values) else (1, 0, 0)
+    return np.asarray(values, float).reshape(shape)
+
+
+def _reach(values: np.ndarray) -> float:
+    return max(1e-3, np.abs(values[np.isfinite(values)]).max(initial=0))
+
+
+def _title(name: str, plane: int, planes: np.ndarray) -> str:
+    return f"{name}, plane {plane}" if len(planes) > 1 else name

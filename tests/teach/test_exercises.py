@@ -1,5 +1,6 @@
 """Wrong answers that learners give. None may pass, and each must get the true reason."""
 
+import numpy as np
 import pytest
 
 pytest.importorskip("jupytext")
@@ -49,7 +50,7 @@ WRONG = [
     ("quantize", ["-128)", "0)"], "wrong values", "The input there is"),
     ("relu", ["threadIdx.x;", "threadIdx.x // 1 element each"], "the kernel does not compile", "expected"),
     ("leaky_launch", ["tensor_in, tensor_out, n,", "tensor_out, tensor_in, n,"], None, "which is an input"),
-    ("thin_plugin", ["n, widths = tensor_out.size", "n, widths = tensor_in.size"], "an index out of bounds", "4"),
+    ("thin_plugin", ["tensor_out, n,", "tensor_out, tensor_in.size,"], "an index out of bounds", "input's size"),
     (
         "relu",
         [RELU, "__shared__ float kept[256];\n    output[i] = fmaxf(kept[threadIdx.x], 0);"],
@@ -103,3 +104,12 @@ def test_printf_is_shown_whether_it_passes_or_not(result, tmp_path):
 def test_an_answer_of_the_wrong_kind_is_named(name):
     verdict = exercise(name, 3)
     assert verdict.status == "Not yet" and verdict.message.startswith("Pass the")
+
+
+@pytest.mark.parametrize(("result", "passes"), [("fmaxf(input[i], 0)", True), ("input[i]", False)])
+def test_a_verdict_shows_the_input_behind_its_arrays(result, passes, tmp_path):
+    relu = solutions()["relu"]
+    verdict = relu.mark(relu.changed("fmaxf(input[i], 0)", result), tmp_path)
+    assert verdict.passed == passes and verdict.given.min() < 0
+    assert np.array_equal(np.maximum(verdict.given, 0), verdict.arrays[0])
+    assert 'alt="Input, expected output' in verdict._repr_html_()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from trtkit.checking.examining import Examination
@@ -54,7 +55,7 @@ def _conclude(plugin: Plugin, examples: Examples, examinations: list[Examination
         assert failure is not None
         which = f"In the {worst.tactic.name} tactic: " if worst is not examinations[0] else ""
         lines = [which + failure.message, *dict.fromkeys(worst.notes), *table]
-        return Verdict("Not yet", "\n".join(lines), failure.mistake, failure.arrays, tactics)
+        return replace(failure, message="\n".join(lines), tactics=tactics)
 
     plain = examinations[0]
     summary = (
@@ -65,7 +66,9 @@ def _conclude(plugin: Plugin, examples: Examples, examinations: list[Examination
         summary += " nvcc compiles it."
     notes = [note for each in examinations for note in each.notes]
     lines = [summary, *table, *_never_launched(examinations), *examples.notes, *notes]
-    return Verdict("Passed", "\n".join(dict.fromkeys(lines)), None, plain.arrays, tactics)
+    return Verdict(
+        "Passed", "\n".join(dict.fromkeys(lines)), None, plain.arrays, tactics, plain.given
+    )
 
 
 def _never_launched(examinations: list[Examination]) -> list[str]:

@@ -31,7 +31,11 @@ MISTAKES = {
     Problem.SKIPPED_BARRIER: PARTIAL_BARRIER,
     Problem.TOO_MUCH_SHARED: "too much shared memory",
 }
-ROW_STEP = "Square inputs are right. A step down one row is `width` elements, not `height`."
+ROW_STEP = (
+    "Square inputs are right, so look for `height` where `width` belongs, or the reverse. A guard "
+    "holds rows against the height and columns against the width. A step down one row is `width` "
+    "elements, not `height`."
+)
 ADD_A_GUARD = (
     "Blocks are whole, so some threads have no output, and this is one. Add a guard to make them "
     "return, or correct it: the last index is size - 1, so use >= against the output's size, on "
@@ -83,7 +87,7 @@ def numpy_indexing(source: Source, verdict: Verdict) -> Verdict:
         return verdict
     fix = "C++ ignores all before the comma. Use one index, such as row * width + column."
     message = f"`{found[0]}`: {fix}\n{verdict.message}"
-    return not_yet("NumPy indexing in C++", message, verdict.arrays)
+    return replace(verdict, mistake="NumPy indexing in C++", message=message)
 
 
 def does_not_compile(source: Source, dtype: np.dtype, error: CompileError) -> Verdict:
@@ -113,6 +117,8 @@ def _stopped(trial: Trial, is_swapped: bool) -> Verdict:
     if in_tensor and is_swapped:
         return not_yet(SWAPPED, "\n".join([*lines, ROW_STEP]))
     if in_tensor and _is_spare_thread(finding, trial):
+        if (doubt := _count_of_the_input(finding, trial)) is not None:
+            return not_yet("an index out of bounds", "\n".join([*lines, doubt]))
         return not_yet("a missing bounds guard", "\n".join([*lines, ADD_A_GUARD]))
     if earlier and finding.problem not in MISTAKES:
         lines.append(f"The cause may lie earlier. {trial.finding(earlier[0])}")
@@ -131,6 +137,18 @@ def _is_spare_thread(finding: KernelFinding, trial: Trial) -> bool:
     needed = launch.threads or (trial.runs[0].written[0].size, math.inf, math.inf)
     axes = zip(actor.block, launch.block, actor.thread, needed, strict=True)
     return any(block * width + thread >= count for block, width, thread, count in axes)
+
+
+def _count_of_the_input(finding: KernelFinding, trial: Trial) -> str | None:
+    """A guard may be there, and let spare threads through because its count is too large."""
+    inputs, outputs = trial.case.first.size, trial.runs[0].written[0].size
+    numbers = [each for each in finding.launch.arguments if isinstance(each, int | np.integer)]
+    if inputs <= outputs or inputs not in numbers or outputs in numbers:
+        return None
+    return (
+        f"The launch passes {inputs}, the input's size, but not the output's, {outputs}. A guard "
+        "must stop the threads that have no output."
+    )
 
 
 def _unwritten(trial: Trial) -> Verdict | None:

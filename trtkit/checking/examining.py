@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -58,6 +59,7 @@ class Examination:
         self.notes: list[str] = []
         self.source_kernels: list[str] = []
         self.arrays: Pair | None = None
+        self.given: np.ndarray | None = None
         self.asked_nvcc = False
         self._plugin = plugin
         self._examples = examples
@@ -158,7 +160,7 @@ class Examination:
         if failure is not None and was_right_on_cpu:
             why = "Look for fast intrinsics such as __sinf, and for code under __CUDA_ARCH__."
             message = f"{failure.message}\nIt is right on the CPU. {why}"
-            return not_yet("wrong on the GPU alone", message, failure.arrays)
+            return replace(failure, mistake="wrong on the GPU alone", message=message)
         return failure
 
     def _try_all(self, runner: Runner, place: str) -> Verdict | None:
@@ -181,7 +183,8 @@ class Examination:
                     break
             if first_failure:
                 self.notes = [*self._caveats, *_printed_by(first_failure)]
-                return diagnosis.diagnose(first_failure, summaries)
+                failure = diagnosis.diagnose(first_failure, summaries)
+                return replace(failure, given=first_failure.case.first)
         self.places.append(place)
         return None
 
@@ -196,6 +199,7 @@ class Examination:
             return
         if self.arrays is None:
             self.arrays = case.answer.outputs[0], trial.output(0)
+            self.given = case.first
             self.notes += _printed_by(trial)
         for problem in sorted(trial.problems - self._problems):
             is_junk = problem in (Problem.JUNK_READ, Problem.JUNK_LANE)

@@ -41,6 +41,7 @@ class Verdict:
     mistake: the likely one, in a few words.
     arrays: an expected output and the actual one, which a notebook draws.
     tactics: a result for each of the plugin's tactics.
+    given: the first input behind `arrays`, which is drawn beside them.
     """
 
     status: str
@@ -48,6 +49,7 @@ class Verdict:
     mistake: str | None = None
     arrays: Pair | None = field(default=None, compare=False)
     tactics: tuple[TacticVerdict, ...] = ()
+    given: np.ndarray | None = field(default=None, compare=False)
 
     @property
     def passed(self) -> bool:
@@ -68,13 +70,15 @@ class Verdict:
     def _repr_html_(self) -> str:
         from trtkit.pictures import comparison
 
-        drawable = self.arrays and self.arrays[0].size
+        drawn = ""
+        if self.arrays and self.arrays[0].size:
+            drawn = comparison(*self.arrays, self.given).html()
         return (
             f'<div class="mathjax_ignore tex2jax_ignore" '
             f'style="border-left:5px solid {COLOURS[self.status]};padding:2px 10px">'
             f"<b>{html.escape(self.headline)}</b>"
             f'<pre style="white-space:pre-wrap;word-break:normal">{html.escape(self.message)}</pre>'
-            f"{comparison(*self.arrays).html() if self.arrays and drawable else ''}</div>"
+            f"{drawn}</div>"
         )
 
 

@@ -104,7 +104,7 @@ class PluginTask:
         text = f"For {plugin} and an input of {shape}, `reference` is not what the exercise asks."
         if expected.shape != actual.shape:
             return not_yet("a wrong reference", f"{text} It gives {actual.shape}.")
-        return not_yet("a wrong reference", text, (expected, actual))
+        return replace(not_yet("a wrong reference", text, (expected, actual)), given=x)
 
     def _with_our_reference(self, answer: type[Plugin]) -> type[Plugin]:
         """A kernel and a reference can agree with each other and both be wrong."""
