@@ -7,6 +7,8 @@ In a lesson, the lines from BEGIN SOLUTION to END SOLUTION are what the learner 
 this also records what each %%needs cell prints, in data/recordings.json. Commit from there.
 """
 
+import base64
+import io
 import json
 import os
 import re
@@ -25,6 +27,7 @@ import nbclient
 import nbformat
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+from PIL import Image
 
 from trtkit.kernel.device import gpu, why_no_gpu
 from trtkit.teach import recordings
@@ -32,7 +35,8 @@ from trtkit.teach import recordings
 ROOT = Path(__file__).parents[1]
 LESSONS = sorted((ROOT / "notebooks/source").glob("*.md"))
 SOLUTION = re.compile(r"^( *)(#|//) BEGIN SOLUTION\n(.*?)^ *\2 END SOLUTION$\n?", re.S | re.M)
-TIMES_SOMETHING = re.compile(r"perf_counter|bench\.run\(|measure\(|\.timings\(")
+TIMES_SOMETHING = re.compile(r"perf_counter|bench\.run\(|measure\(|\.timings\(|transposes\.compare\(")
+PNG = re.compile(r"iVBORw0KGgo[A-Za-z0-9+/]+=*")  # in base64
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 STOPWATCH = threading.Lock()
 
@@ -89,6 +93,14 @@ def without_widgets(book: NotebookNode) -> NotebookNode:
     return book
 
 
+def smaller_png(found: re.Match[str]) -> str:
+    """The same picture in 256 colours, which takes under half the bytes."""
+    image = Image.open(io.BytesIO(base64.b64decode(found[0]))).convert("RGB")
+    file = io.BytesIO()
+    image.quantize(256, Image.Quantize.FASTOCTREE).save(file, "png", optimize=True)
+    return base64.b64encode(file.getvalue()).decode()
+
+
 def timed_cells(book: NotebookNode) -> list[int]:
     """The numbers of the cells that time something."""
     code = {n: cell.source for n, cell in enumerate(book.cells) if cell.cell_type == "code"}
@@ -102,14 +114,14 @@ def make(book: NotebookNode, path: Path, others: Sequence[Future[None]]) -> None
     with ExitStack() as turn:
 
         def before_cell(cell: NotebookNode, cell_index: int) -> None:
-            if timed and cell_index == timed[0]:
+            turn.close()
+            if cell_index in timed:
                 wait(others)
                 turn.enter_context(STOPWATCH)
-            if timed and cell_index > timed[-1]:
-                turn.close()
 
         execute(book, before_cell)
-    nbformat.write(without_widgets(book), path)
+    text = PNG.sub(smaller_png, nbformat.writes(without_widgets(book)))
+    path.write_text(text + "\n", encoding="utf-8")
     print(f"{path.relative_to(ROOT)} in {time.monotonic() - start:.0f} s", flush=True)
 
 
@@ -139,15 +151,15 @@ def main(starts: Sequence[str]) -> int:
         sys.exit(f"No lesson's name starts with {' or '.join(starts)}. Give numbers such as 03.")
     books = {
         path_of(lesson, solved=solved): notebook(lesson, solved=solved)
+        for lesson in reversed(lessons)  # the later ones take longest
         for solved in (True, False)
-        for lesson in lessons
     }
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        untimed = [path for path, book in books.items() if not timed_cells(book)]
+    timed = [path for path, book in books.items() if timed_cells(book)]
+    untimed = [path for path in books if path not in timed]
+    with ThreadPoolExecutor(os.cpu_count()) as pool, ThreadPoolExecutor(os.cpu_count()) as waiting:
         jobs = {path: pool.submit(make, books[path], path, []) for path in untimed}
         others = list(jobs.values())
-        for path in [path for path in books if path not in untimed]:
-            jobs[path] = pool.submit(make, books[path], path, others)
+        jobs |= {path: waiting.submit(make, books[path], path, others) for path in timed}
 
     failed = {path: job.exception() for path, job in jobs.items() if job.exception()}
     for path, error in failed.items():

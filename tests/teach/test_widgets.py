@@ -71,7 +71,7 @@ def test_the_magic_counts_lines_as_the_editor_does(capsys):
 @pytest.mark.parametrize("edit", ["my answer", ""])
 def test_copying_the_course_keeps_edits(edit, tmp_path):
     copied, kept = copy_course(tmp_path / "my course")
-    assert len(copied) == 20 and not kept
+    assert len(copied) == 28 and not kept
     copied[0].write_text(edit)
     copied[1].unlink()
     assert copy_course(tmp_path / "my course")[0] == [copied[1]] and copied[0].read_text() == edit
