@@ -56,15 +56,15 @@ def test_the_worked_examples_are_right(name):
 def test_recorded_times_are_shown_only_for_the_kernels_that_were_timed(monkeypatch):
     monkeypatch.setattr(transposes, "pick_device", lambda: "cpu")
     kernels = lesson_transposes()
-    standings = transposes.compare(**kernels)
+    standings = transposes.measure(**kernels)
     assert "recorded earlier on GPU (NVIDIA" in standings.title
     assert "not recorded" not in repr(standings), "run scripts/time_transposes.py on a GPU"
     assert standings.rows[1][:3] == ("transpose2", "1,024", "3,968")
     edited = Source(kernels["transpose3"].text.replace("[33]", "[34]"))
-    assert transposes.compare(transpose3=edited).rows[0][2:4] == ("128", "not recorded")
+    assert transposes.measure(transpose3=edited).rows[0][2:4] == ("128", "not recorded")
 
 
 @pytest.mark.gpu
 def test_a_gpu_times_the_kernels_afresh():
-    standings = transposes.compare(transpose1=lesson_transposes()["transpose1"])
+    standings = transposes.measure(transpose1=lesson_transposes()["transpose1"])
     assert "measured now on GPU" in standings.title and "not recorded" not in repr(standings)

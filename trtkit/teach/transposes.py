@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trtkit import engine
 from trtkit.checking.traffic import traffic
-from trtkit.engine import measure
 from trtkit.files import bundled
 from trtkit.kernel import Source, SourceLike, pick_device
 from trtkit.tables import table
@@ -43,7 +43,7 @@ class Standings:
         return table(self.rows, COLUMNS, self.title)
 
 
-def compare(**kernels: SourceLike) -> Standings:
+def measure(**kernels: SourceLike) -> Standings:
     """Count and time transposes, each given by its name in the course.
 
     With no GPU the times are recorded ones, and a kernel that has been edited gets none.
@@ -69,7 +69,8 @@ def time_on_gpu(sources: dict[str, Source]) -> GpuTimes:
     pick_device("gpu")
     x = np.random.default_rng(0).random(TIMED, np.float32)
     timings = {
-        fingerprint(each): measure(as_plugin(name, each), x) for name, each in sources.items()
+        fingerprint(each): engine.measure(as_plugin(name, each), x)
+        for name, each in sources.items()
     }
     first = next(iter(timings.values()))
     kernels = {key: round(each.us["plain"], 1) for key, each in timings.items()}
