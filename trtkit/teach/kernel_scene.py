@@ -9,7 +9,7 @@ import numpy as np
 from trtkit.checking.accesses import SMALLER
 from trtkit.errors import InputError
 from trtkit.kernel import Launch, Source
-from trtkit.kernel.emulator.findings import Actor, Finding
+from trtkit.kernel.emulator.findings import Actor, KernelFinding
 from trtkit.kernel.emulator.native import Action, Problem
 from trtkit.kernel.emulator.watching import AccessRecord, Observation, RecordedArray
 from trtkit.plugin.on_cpu import Work
@@ -151,7 +151,7 @@ def _texts(values: np.ndarray) -> list[str]:
 
 
 def _racing(
-    race: Finding, launches: list[Launch], grids: list[Grid], touches: list[Touch]
+    race: KernelFinding, launches: list[Launch], grids: list[Grid], touches: list[Touch]
 ) -> list[int]:
     """Find the two touches that a finding speaks of."""
     launch = race.launch
