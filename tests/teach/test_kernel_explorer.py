@@ -45,6 +45,7 @@ def test_a_race_is_two_threads_on_one_cell():
     read, write = (explorer.scene.touches[number] for number in explorer.scene.race)
     assert (read.grid, read.cell) == (write.grid, write.cell)
     assert read.thread + write.thread == 7 and read.stored is None and write.stored
+    assert stored_in(explorer.scene, "y")[0] == "junk"
     assert "either may come first" in explorer.errors[0] and "A race" in explorer.still().description
 
 

@@ -50,7 +50,7 @@ def step_through_barriers_by_keyboard(page, tree):
     page.keyboard.type("3")  # in the notebook itself, a digit would make the cell a heading
     for key in ("Tab", "Tab", "ArrowDown"):
         page.keyboard.press(key)
-    expect(tree.get_by_role("status")).to_have_text("Here thread 3 of block 0 reads x[0, 3] and writes sums[3].")
+    expect(tree.get_by_role("status")).to_have_text("Here thread 3 of block 0 reads x[0, 3]. It writes sums[3].")
     expect(cells(tree, "sums").nth(3)).to_have_text("3")
     for key in ("Tab", "Enter"):
         page.keyboard.press(key)
@@ -89,7 +89,7 @@ def test_the_kernel_explorer(server, page):
     race = explorers["race"]
     expect(race.get_by_role("alert")).to_contain_text("either may come first")
     expect(race.get_by_role("status")).to_contain_text(re.compile(r"A race on shelf\[\d\]: thread.*and thread"))
-    assert len(marked(race, "shelf", "race")) == 1
+    expect(race.locator(".race")).to_have_attribute("data-threads", "threads 3 and 4")
     screenshots(page, race, "kernel-race")
     expect(explorers["broken"].get_by_role("alert")).to_contain_text("<b>t</b>")
     screenshots(page, explorers["broken"], "kernel-error")

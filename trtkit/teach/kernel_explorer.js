@@ -45,7 +45,9 @@ function addSource(parent, lines) {
 
 function addGrid(parent, grid) {
   const figure = add(parent, "figure");
-  add(figure, "figcaption", "", `${grid.name} (${grid.role}, ${grid.shape.join(" \u00d7 ") || 1})`);
+  const shape = grid.shape.join(" \u00d7 ") || "1";
+  const wrapped = grid.shape.at(-1) > grid.columns ? `, in lines of ${grid.columns}` : "";
+  add(figure, "figcaption", "", `${grid.name} (${grid.role}, ${shape}${wrapped})`);
   const label = `${grid.name}: arrow keys point at a cell, and Enter picks its thread`;
   const box = addControl(figure, "div", label, { className: "grid", tabIndex: 0 });
   box.setAttribute("role", "application");
@@ -120,7 +122,8 @@ class Explorer {
     };
     const pick = (cell) => {
       const by = point(cell);
-      if (by) this.choose({ launch: by.launch, block: by.block, kind: "thread", number: by.thread });
+      if (!by) return;
+      this.choose({ launch: by.launch, block: by.block, kind: "thread", number: by.thread });
     };
     cells.forEach((element, cell) => {
       element.onpointerenter = () => point(cell);
@@ -189,7 +192,8 @@ class Explorer {
 
   paint({ text, touches, earlier = [], race = [] }) {
     const names = ["read", "written", "earlier", "race", "pointed"];
-    const marked = this.panel.parentElement.querySelectorAll(names.map((name) => `.${name}`).join());
+    const body = this.panel.parentElement;
+    const marked = body.querySelectorAll(names.map((name) => `.${name}`).join());
     marked.forEach((element) => element.classList.remove(...names));
     const cellOf = (touch) => this.grids[touch.grid].cells[touch.cell];
     earlier.forEach((touch) => cellOf(touch).classList.add("earlier"));
@@ -198,7 +202,10 @@ class Explorer {
       cellOf(touch).classList.add(name);
       this.lines[touch.line - 1]?.classList.add(name);
     }
-    race.forEach((touch) => cellOf(touch).classList.add("race"));
+    if (race.length) {
+      cellOf(race[0]).classList.add("race");
+      cellOf(race[0]).dataset.threads = `threads ${race[0].thread} and ${race[1].thread}`;
+    }
     this.status.textContent = text;
     const lit = this.lines[touches[0]?.line - 1];
     if (lit) reveal(lit.parentElement, lit);

@@ -74,7 +74,7 @@ function marksOfThreads(scene, touches, view) {
   const who = size === 1 ? thread : `warp ${view.number} of block ${view.block}`;
   const read = listed(scene, own.filter(isRead));
   const written = listed(scene, own.filter((each) => !isRead(each)));
-  return { text: `Here ${who} reads ${read} and writes ${written}.`, touches: own };
+  return { text: `Here ${who} reads ${read}. It writes ${written}.`, touches: own };
 }
 
 function marksOfRace(scene, touches) {
@@ -92,8 +92,9 @@ function marksOfCell(scene, touches, view, number, cell) {
   const here = touches.filter((each) => each.grid === number && each.cell === cell);
   if (grid.role === "input") {
     const more = here.length > 1 ? `, and ${count(here.length - 1, "more time")}` : "";
-    const who = here.length ? `${threadName(scene, here[0])}${onLine(here[0])}${more}` : "no thread";
-    return { text: `${name} = ${grid.values[cell]} is read by ${who}.`, touches: here, by: here[0] };
+    const [by] = here;
+    const who = by ? `${threadName(scene, by)}${onLine(by)}${more}` : "no thread";
+    return { text: `${name} = ${grid.values[cell]} is read by ${who}.`, touches: here, by };
   }
   const write = here.findLast((each) => !isRead(each) && hasHappened(scene, each, view));
   if (!write) return { text: `${name} has not been written.`, touches: [] };

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from trtkit.checking.accesses import SMALLER
+from trtkit.checking.trials import JUNK
 from trtkit.errors import InputError
 from trtkit.kernel import Launch, Source
 from trtkit.kernel.emulator.findings import Actor, KernelFinding
@@ -136,8 +137,9 @@ def _touches(record: AccessRecord, types: list[np.dtype]) -> list[Touch]:
             touches += [Touch._make([*where, cell, None]) for cell in cells]
         if access["action"] != Action.READ:
             stored = access["stored"].tobytes()[:width]
-            is_whole = len(stored) == len(cells) * dtype.itemsize
-            values = _texts(np.frombuffer(stored, dtype)) if is_whole else [UNKNOWN] * len(cells)
+            values = [UNKNOWN] * len(cells)
+            if len(stored) == len(cells) * dtype.itemsize:
+                values = _stored_texts(np.frombuffer(stored, dtype))
             touches += [Touch._make([*where, *each]) for each in zip(cells, values, strict=True)]
         if len(touches) > MOST_TOUCHES:
             raise InputError(f"The explorer draws at most {MOST_TOUCHES:,} accesses. {SMALLER}")
@@ -148,6 +150,13 @@ def _texts(values: np.ndarray) -> list[str]:
     if values.dtype.type is np.void:
         return [UNKNOWN] * values.size
     return [f"{value:.4g}" for value in values.astype(float).ravel().tolist()]
+
+
+def _stored_texts(values: np.ndarray) -> list[str]:
+    """A value that came from memory which nobody had written is named as such."""
+    junk = bytes([JUNK[0]] * 4)  # a narrower value could be this by chance
+    pairs = zip(values, _texts(values), strict=True)
+    return ["junk" if value.tobytes().startswith(junk) else text for value, text in pairs]
 
 
 def _racing(

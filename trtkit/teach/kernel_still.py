@@ -119,4 +119,5 @@ def _draw_grid(axes: Axes, grid: Grid, colours: np.ndarray, values: list[str]) -
     if grid.size <= MOST_VALUES and grid.columns <= 16:
         for cell, value in enumerate(values):
             row, column = divmod(cell, grid.columns)
-            axes.text(column + 0.5, row + 0.55, value, ha="center", va="center", fontsize=7)
+            text = value if len(value) <= 5 else "\N{HORIZONTAL ELLIPSIS}"
+            axes.text(column + 0.5, row + 0.55, text, ha="center", va="center", fontsize=7)
