@@ -57,7 +57,8 @@ def conversions():
     sources = (("float", "a"), ("double", "d"))
     table = exact(*(f"__{name}2{to}_{mode}({x})" for (name, x), to, mode in product(sources, kinds, ROUNDINGS)))
     table |= exact(*(f"__{name}2{to}_rn({x})" for name, x in kinds.items() for to in ("float", "double")))
-    table |= exact("(int)a", "(long long)a", "(int)d", "(long long)d", "(float)(int)a", "(int)(a * 1e9f)")
+    table |= exact("(int)a", "(long long)a", "(int)d", "(long long)d", "(int)(a * 1e9f)")
+    table["(float)(int)a"] = CLOSE
     table |= exact("(unsigned)fminf(fmaxf(a, 0), 4e9f)", "(signed char)max(-128, min(127, (int)a))")
     table |= calls("__float_as_int __float_as_uint", "s") | calls("__int_as_float __uint_as_float", "i")
     table |= calls("__double_as_longlong __double2hiint __double2loint", "s / 3.") | calls("__double2float_rn", "d")

@@ -85,7 +85,7 @@ def on_arm64(monkeypatch, tmp_path):
         (tmp_path / "report").write_bytes(bytes(CReport()))
         arguments = [entry.library.path, entry.symbol, blocks, threads, int(build is not Build.FAST), "report", *files]
         qemu = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "./launcher"]
-        subprocess.run([*qemu, *map(str, arguments)], cwd=tmp_path, timeout=120)
+        subprocess.run([*qemu, *map(str, arguments)], cwd=tmp_path, timeout=60)
         for file, array in zip(files, arrays, strict=True):
             array[...] = np.fromfile(file, array.dtype).reshape(array.shape)
         report = CReport.from_buffer_copy((tmp_path / "report").read_bytes())

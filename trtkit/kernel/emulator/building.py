@@ -34,6 +34,8 @@ WATCH_FLAGS += ["-fno-builtin-memcpy", "-fno-builtin-memset", "-fno-optimize-sib
 OPTIONAL_FLAGS = ["-mno-red-zone", "-fstack-clash-protection", "-Wno-maybe-uninitialized"]
 # g++ would merge like code from several lines, and a finding would name the wrong one.
 OPTIONAL_FLAGS += ["-fno-tree-sink -fno-tree-cselim -fno-tree-tail-merge -fno-crossjumping"]
+# clang++'s vector casts to unsigned rely on the very overflow that saturate.s takes away.
+OPTIONAL_FLAGS += ["-fno-vectorize -fno-slp-vectorize"]
 OPTIONAL_FAST_FLAGS = ["-fpeel-loops"]  # unrolls short loops, as nvcc and clang++ do
 OPTIONAL_WATCH_FLAGS = ["-ftrivial-auto-var-init=pattern"]
 # The runtime asks who called it, and half of a function would name the other half.

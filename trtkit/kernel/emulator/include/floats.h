@@ -23,7 +23,8 @@ template <class Integer, class Real> Integer saturate(Real whole) {
     constexpr Integer LARGEST = Integer(~SMALLEST);
     if (whole != whole) return BITS == 64 || sizeof(Real) == 8 ? TOP_BIT : 0;
     if (whole <= Real(SMALLEST)) return SMALLEST;
-    return whole >= Real(LARGEST) ? LARGEST : Integer(whole);
+    if (whole >= Real(LARGEST)) return LARGEST;
+    return whole >= 0x1p63 ? TOP_BIT + Integer(whole - 0x1p63) : Integer(whole);
 }
 
 }  // namespace trtkit

@@ -61,9 +61,8 @@ inline PAIR __lowhigh2highlow(PAIR a) { return {a.y, a.x}; }
 inline float __low2float(PAIR a) { return a.x; }
 inline float __high2float(PAIR a) { return a.y; }
 
-TRTKIT_NARROW_OPERATOR(+, __hadd) TRTKIT_NARROW_OPERATOR(-, __hsub)
-TRTKIT_NARROW_OPERATOR(*, __hmul) TRTKIT_NARROW_OPERATOR(/, __hdiv)
-inline PAIR __h2div(PAIR a, PAIR b) { return a / b; }
+TRTKIT_NARROW_OPERATOR(+, __hadd, __hadd2) TRTKIT_NARROW_OPERATOR(-, __hsub, __hsub2)
+TRTKIT_NARROW_OPERATOR(*, __hmul, __hmul2) TRTKIT_NARROW_OPERATOR(/, __hdiv, __h2div)
 inline NARROW operator+(NARROW a) { return a; }
 inline NARROW operator-(NARROW a) { return -float(a); }
 inline PAIR operator-(PAIR a) { return {-a.x, -a.y}; }

@@ -38,13 +38,13 @@ template <class Narrow> Narrow round_toward(double value, bool up) {
     inline NARROW NAME(prefix, _ru)(T a) { return trtkit::round_toward<NARROW>(a, true); }  \
     inline NARROW NAME(prefix, _rd)(T a) { return trtkit::round_toward<NARROW>(a, false); }
 
-#define TRTKIT_NARROW_OPERATOR(op, name)                                             \
+#define TRTKIT_NARROW_OPERATOR(op, name, pair_name)                                  \
     inline NARROW operator op(NARROW a, NARROW b) { return float(a) op float(b); }   \
     inline PAIR operator op(PAIR a, PAIR b) { return {a.x op b.x, a.y op b.y}; }     \
     TRTKIT_INLINE NARROW& operator op##=(NARROW& a, NARROW b) { return a = a op b; } \
     TRTKIT_INLINE PAIR& operator op##=(PAIR& a, PAIR b) { return a = a op b; }       \
     inline NARROW name(NARROW a, NARROW b) { return a op b; }                        \
-    inline PAIR name##2(PAIR a, PAIR b) { return a op b; }                           \
+    inline PAIR pair_name(PAIR a, PAIR b) { return a op b; }                         \
     TRTKIT_REFUSE(operator op, NARROW, float) TRTKIT_REFUSE(operator op, NARROW, int)
 
 #define TRTKIT_NARROW_COMPARISON(op, name)                                          \

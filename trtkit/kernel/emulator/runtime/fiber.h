@@ -5,10 +5,12 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#pragma GCC visibility push(hidden)  // they are labels in this file, which no table lists
 // Saves the registers on this stack, stores the stack's place in `from`, and goes on at `to`.
 extern "C" void trtkit_switch(void** from, void* to) asm("trtkit_switch");
 // Where a new fiber begins. It jumps to the function that the first saved register holds.
 extern "C" void trtkit_start() asm("trtkit_start");
+#pragma GCC visibility pop
 
 #if defined(__x86_64__)
 constexpr int SAVED_WORDS = 8, RESUME_WORD = 6;
