@@ -98,7 +98,12 @@ def test_every_operation_on_arm64(on_arm64, card):
     out = np.zeros((len(operations.OPERATIONS), operations.THREADS, 2))
     arrays = [*operations.operands(), np.zeros(operations.THREADS), out]
     assert on_arm64(operations.source(), "all", arrays, 2, operations.BLOCK) == {}
-    assert operations.disagreements(dict(zip(operations.OPERATIONS, out, strict=True)), card) == {}
+    results = dict(zip(operations.OPERATIONS, out, strict=True))
+    is_nan = np.isnan(arrays[0][0])
+    for cast in ("(int)d", "(long long)a", "(long long)d"):  # the one difference, which the manual states
+        assert not results[cast][is_nan].any()
+        results[cast][is_nan] = card[cast][is_nan]
+    assert operations.disagreements(results, card) == {}
 
 
 def test_faults_and_races_are_found_on_arm64(on_arm64):
