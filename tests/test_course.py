@@ -105,3 +105,22 @@ trtkit.kernel.compilers._nvcc_from_wheel = lambda: None
     printed = printed_by(make_notebooks.execute(book))
     assert "Skipped the build: this machine has no cmake and no nvcc." in printed
     assert "Skipped: nothing was built." in printed
+
+
+@pytest.mark.slow
+def test_timed_cells_run_after_the_rest_and_a_failure_spares_the_others(tmp_path, monkeypatch, capsys):
+    log = tmp_path / "log"
+    (tmp_path / "notebooks/solutions").mkdir(parents=True)
+    lessons = {
+        tmp_path / "01_plain.md": f"print('plain', file=open({str(log)!r}, 'a'), flush=True)",
+        tmp_path / "02_timed.md": f"print('perf_counter', file=open({str(log)!r}, 'a'), flush=True)",
+        tmp_path / "03_broken.md": "1 / 0",
+    }
+    for path, code in lessons.items():
+        path.write_text(f"```python\n{code}\n```\n")
+    monkeypatch.setattr(make_notebooks, "ROOT", tmp_path)
+    monkeypatch.setattr(make_notebooks, "LESSONS", list(lessons))
+    monkeypatch.setattr(make_notebooks, "why_no_gpu", lambda: "so that nothing is recorded")
+    assert make_notebooks.main([]) == 1 and "03_broken.ipynb failed" in capsys.readouterr().err
+    assert log.read_text().split() == ["plain", "plain", "perf_counter", "perf_counter"]
+    assert [nbformat.read(path, 4).cells[0].execution_count for path in tmp_path.rglob("*.ipynb")] == [1] * 4

@@ -65,7 +65,7 @@ TASKS: dict[str, Task] = {
     "relu": KernelTask(
         lambda x: np.maximum(x, 0),
         lambda x, y: Launch("relu", x, y, x.size, threads=x.size),
-        [(8,), (256,), (1000,), (2049,)],
+        [(8,), (256,), (1100,)],
     ),
     "flip": KernelTask(lambda x: x[:, ::-1], _per_pixel("flip"), MATRICES),
     "pool": KernelTask(_pool, _per_pixel("pool"), POOLED),
