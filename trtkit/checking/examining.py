@@ -86,13 +86,17 @@ class Examination:
         """The result, in one line."""
         status: Literal["passed", "failed", "not checked"]
         if self.failure is not None and self.failure.mistake == CANNOT_BE_CHECKED:
-            status, reason = "not checked", "because it needs a GPU or a compiler."
+            status = "not checked"
+            reason = "because it needs a GPU or a compiler."
         elif self.failure is not None:
-            status, reason = "failed", f"with {self.failure.mistake}."
+            status = "failed"
+            reason = f"with {self.failure.mistake}."
         elif self.cases:
-            status, reason = "passed", f"in {self.cases} cases on {' and '.join(self.places)}."
+            status = "passed"
+            reason = f"in {self.cases} cases on {' and '.join(self.places)}."
         else:
-            status, reason = "not checked", "because it suits none of the shapes that were tried."
+            status = "not checked"
+            reason = "because it suits none of the shapes that were tried."
         problems = frozenset(self._problems)
         return TacticVerdict(self.tactic.name, status, reason, self.kernels, problems)
 

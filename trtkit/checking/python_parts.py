@@ -26,7 +26,8 @@ def wrong_fields(plugin: Plugin) -> Verdict | None:
 
 def wrong_rule(case: Case) -> Verdict | None:
     """Does the shape rule disagree with the reference?"""
-    plugin, outputs = case.plugin, case.answer.outputs
+    plugin = case.plugin
+    outputs = case.answer.outputs
     shapes = plugin.infer_shapes([None if x is None else x.shape for x in case.inputs])
     if len(shapes) != len(outputs):
         text = f"The reference gives {len(outputs)}. Set num_outputs."

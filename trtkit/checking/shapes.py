@@ -46,7 +46,9 @@ def examples_for(plugin: Plugin, given: list[Example]) -> Examples:
     if is_default:
         wanted += [[shape] * plugin.num_inputs for shape in LARGE_SHAPES]
 
-    accepted, refusals, notes = [], [], []
+    accepted = []
+    refusals = []
+    notes = []
     for example in wanted:
         try:
             plugin.infer_shapes(shapes_of(example))
@@ -119,7 +121,8 @@ def _beyond_fixed_grids(plugin: Plugin, examples: list[Example]) -> tuple[list[E
     def times(factor: int) -> Example:
         return [shape and (shape[0] * factor, *shape[1:]) for shape in largest]
 
-    grown, notes = [], []
+    grown = []
+    notes = []
     for tactic in binding.tactics_of(plugin):
         with suppress(InputError, PluginError):  # the plugin need not take such batches
             outputs = _measure(plugin, tactic, times(1))[0]

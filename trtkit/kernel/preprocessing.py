@@ -47,7 +47,8 @@ class Expanded:
 
     def with_origins(self, edited: str) -> str:
         """A copy of `text` that was edited line for line, with #line to say where each is from."""
-        lines, expected = [], None
+        lines = []
+        expected = None
         for line, (file, number) in zip(edited.split("\n"), self.origins, strict=True):
             if not line.strip():
                 continue
@@ -124,13 +125,16 @@ def _prerequisites(rule: str) -> list[str]:
 
 
 def _without_markers(output: str) -> tuple[str, tuple[tuple[str, int], ...]]:
-    lines, origins = [], []
-    file, number = MAIN_FILE, 1
+    lines = []
+    origins = []
+    file = MAIN_FILE
+    number = 1
     for line in output.split("\n"):
         if marker := _LINE_MARKER.fullmatch(line):
             # A compiler escapes a file's name as C does a string, byte by byte.
             raw = marker[2].encode().decode("unicode_escape").encode("latin-1")
-            file, number = os.fsdecode(raw), int(marker[1])
+            file = os.fsdecode(raw)
+            number = int(marker[1])
         else:
             lines.append(line)
             origins.append((file, number))

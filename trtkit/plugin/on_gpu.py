@@ -71,7 +71,10 @@ class GpuRunner:
         launches = binding.bind(self.plugin, Operands(inputs, written, self.weights), tactic)
         if launches is None:
             return None
-        return Bound(self.plugin, tactic, launches, self.compiled(tactic))
+        module = self.compiled(tactic)
+        for launch in launches:  # one with template arguments is compiled only now
+            module.prepare(launch)
+        return Bound(self.plugin, tactic, launches, module)
 
 
 def run(plugin: Definition, inputs: Sequence[Any]) -> Any:

@@ -120,7 +120,8 @@ class NMS(Plugin, bounded=[0]):
             waiting = waiting[scores[waiting] > np.float32(self.score_threshold)]
         kept: list[int] = []
         while waiting.size and len(kept) < most:
-            best, waiting = waiting[0], waiting[1:]
+            best = waiting[0]
+            waiting = waiting[1:]
             kept.append(best)
             overlaps = _iou(boxes[best], boxes[waiting]) > np.float32(self.iou_threshold)
             waiting = waiting[~overlaps]

@@ -77,7 +77,9 @@ class KernelFinding:
 
 
 def _explain(finding: KernelFinding) -> str:
-    actor, other, element = finding.actor, finding.other, finding.element
+    actor = finding.actor
+    other = finding.other
+    element = finding.element
     who = f"{actor.line}, {actor}" if actor.line else str(actor)
     detail = int(finding.detail)
     match finding.problem:
@@ -181,7 +183,8 @@ def _explain(finding: KernelFinding) -> str:
 
 
 def _cure_for_race(finding: KernelFinding) -> str:
-    actor, other = finding.actor, finding.other
+    actor = finding.actor
+    other = finding.other
     if actor.block != other.block:
         return (
             "Blocks cannot wait for each other: give each element to one thread, use an atomic "

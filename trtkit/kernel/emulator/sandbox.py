@@ -58,16 +58,19 @@ class Sandbox:
         at the exact byte anyway, and gets a GPU's alignment.
         """
         alignment = 256 if watched else 16
-        offsets, start = [], GAP
+        offsets = []
+        start = GAP
         for buffer in buffers:
             size = _round_up(buffer.array.nbytes, alignment)
             offsets.append(start + -size % mmap.PAGESIZE)
             start += _round_up(size + GAP, GAP)
         self._grow(start)
 
-        tensors, self._areas = [], []
+        tensors = []
+        self._areas = []
         for number, (buffer, offset) in enumerate(zip(buffers, offsets, strict=True)):
-            array, address = buffer.array, self._far_address + offset
+            array = buffer.array
+            address = self._far_address + offset
             tensors.append(Tensor(array.shape, array.dtype, address))
             self.view(tensors[-1])[...] = array
             is_junk = watched and buffer.writable
@@ -105,7 +108,8 @@ class Sandbox:
 
     def printed(self) -> str:
         """What kernels have printed since this was last asked."""
-        text, self._last_words = self._last_words, ""
+        text = self._last_words
+        self._last_words = ""
         return text + self._worker.printed()
 
     @property

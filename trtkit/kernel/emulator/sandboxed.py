@@ -77,7 +77,8 @@ def _open_only(areas: ctypes.Array[CArea]) -> None:
 
 def _protect(address: int, size: int, access: int) -> None:
     before = address % mmap.PAGESIZE
-    start, length = ctypes.c_void_p(address - before), ctypes.c_size_t(size + before)
+    start = ctypes.c_void_p(address - before)
+    length = ctypes.c_size_t(size + before)
     if _libc().mprotect(start, length, access):
         raise BackendError("The system refused to protect a kernel's buffers.")
 

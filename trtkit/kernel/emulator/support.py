@@ -87,7 +87,9 @@ def support_for(source: Source) -> Support:
 
 def headers_for(libraries: Iterable[str]) -> tuple[list[str], list[str], list[str]]:
     """Sort included names into the emulator's headers, standard ones, and unknown ones."""
-    own, standard, unknown = [], [], []
+    own = []
+    standard = []
+    unknown = []
     for name in libraries:
         matches = [header for pattern, header in HEADERS.items() if re.fullmatch(pattern, name)]
         own += matches

@@ -22,7 +22,8 @@ _DECLARATOR = re.compile(r"(\w+)\s*((?:\[.*\]\s*)*)$")
 
 def translate(support: Support, instances: Sequence[Instance], *, watched: bool) -> str:
     """The C++ program for these instances. Number n is exported as trtkit_run_n."""
-    outline, expanded = support.outline, support.outline.expanded
+    outline = support.outline
+    expanded = support.outline.expanded
     text = outline.text_without(support.left_out)
     text = re.sub(r"(?m)^\s*#\s*pragma\s+(?:unroll|nv_).*", lambda found: blank(found[0]), text)
     if watched:
@@ -82,12 +83,14 @@ def _shared_variables(statement: str, watched: bool) -> str:
     """
     is_dynamic = bool(re.search(r"\bextern\b", statement))
     declarators = split_at_commas(re.sub(rf"{_QUALIFIER}|\b__shared__\b", " ", statement[:-1]))
-    types, variables = [], []
+    types = []
+    variables = []
     for declarator in declarators:
         found = _DECLARATOR.search(declarator)
         if not found:
             return " ".join(statement.replace("__shared__", "static").split())  # a syntax error
-        name, kind = found[1], f"trtkit_type_of_{found[1]}"
+        name = found[1]
+        kind = f"trtkit_type_of_{found[1]}"
         types.append(declarator[: found.start()] + kind + found[2])
         if is_dynamic:
             variables.append(f"{kind}& {name} = *({kind}*)trtkit_dynamic_shared();")
