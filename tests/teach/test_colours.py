@@ -18,8 +18,8 @@ CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH")]
 playwright.expect.set_options(timeout=60_000)
 expect = playwright.expect
-COMMENT = "// half of it"  # one token in C++, and four in Python
-BODY = f"const float half = 0.5f;  {COMMENT}"
+COMMENT = "// two"  # a comment in C++, and a division in Python
+BODY = f"half = float(whole)  {COMMENT}"
 
 
 @pytest.fixture(params=["wheel", "editable"])

@@ -67,7 +67,8 @@ CHANGES = {
 }
 # Changed lines of Python that give the solution's own result.
 HARMLESS = {
-    "softmax": [],
+    # With a dynamic batch it refuses a wrong matrix at the launch, rather than at the build.
+    "det_plugin": ["if known(*shape[-3:]) and shape[-2:] != (3, 3):"],
 }
 
 
