@@ -42,7 +42,7 @@ def test_shared_arrays_keep_their_shape_and_type_and_wide_stores_fill_several_ce
 
 def test_a_race_is_two_threads_on_one_cell():
     explorer = KernelExplorer(as_plugin("reverse", LESSON["reverse"].replace("__syncthreads();", "")), ROWS)
-    read, write = (explorer.scene.touches[number] for number in explorer.scene.race)
+    write, read = (explorer.scene.touches[number] for number in explorer.scene.race)
     assert (read.grid, read.cell) == (write.grid, write.cell)
     assert read.thread + write.thread == 7 and read.stored is None and write.stored
     assert stored_in(explorer.scene, "y")[0] == "junk"

@@ -67,7 +67,7 @@ class LineTraffic:
 
 
 @dataclass(frozen=True)
-class Sample:
+class WorstRequest:
     """One request to draw: the line that made it, and each lane's access."""
 
     row: LineTraffic
@@ -81,13 +81,13 @@ class Traffic:
     """Counts of memory traffic, never times. A notebook shows a picture and a table.
 
     lines: a `LineTraffic` for each source line and kind of access.
-    samples: the most wasteful request to global memory, and to shared memory.
+    worst: the most wasteful request to global memory, and to shared memory.
     warnings: races and other faults that were seen on the way.
     """
 
     title: str
     lines: tuple[LineTraffic, ...]
-    samples: tuple[Sample, ...]
+    worst: tuple[WorstRequest, ...]
     warnings: tuple[str, ...]
     ran_on: str = EmulatedModule.ran_on
 
@@ -125,7 +125,7 @@ class Traffic:
         """The sectors and the banks that the most wasteful requests touch."""
         from trtkit.checking.traffic_picture import draw
 
-        return draw(self.samples)
+        return draw(self.worst)
 
     def __repr__(self) -> str:
         lines = [self._summary(), *(f"Warning: {each}" for each in self.warnings)]
@@ -140,7 +140,7 @@ class Traffic:
         parts = [f"<p>{html.escape(self._summary())}</p>"]
         parts += [f'<pre style="{style}">{html.escape(each)}</pre>' for each in self.warnings]
         parts += [table(rows, COLUMNS, kernel) for kernel, rows in self._tables().items()]
-        parts += [self.picture().html()] if self.samples else []
+        parts += [self.picture().html()] if self.worst else []
         return f'<div class="mathjax_ignore tex2jax_ignore">{"".join(parts)}</div>'
 
     def _cost(self, memory: str, action: str) -> int:
@@ -177,8 +177,8 @@ def traffic_of(seen: Observation, title: str) -> Traffic:
             raise KernelError(str(finding))
     requests = requests_in(seen.record)
     rows = _rows(seen.record, requests)
-    samples = [_worst(requests, rows, shared) for shared in np.unique(requests.is_shared)]
-    return Traffic(title, tuple(rows), tuple(samples), tuple(map(str, seen.findings)))
+    worst = [_worst(requests, rows, shared) for shared in np.unique(requests.is_shared)]
+    return Traffic(title, tuple(rows), tuple(worst), tuple(map(str, seen.findings)))
 
 
 def _rows(record: AccessRecord, requests: Requests) -> dict[LineTraffic, np.ndarray]:
@@ -210,10 +210,12 @@ def _rows(record: AccessRecord, requests: Requests) -> dict[LineTraffic, np.ndar
     return {row: rows[row] for row in sorted(rows, key=lambda r: r.line.number if r.line else 0)}
 
 
-def _worst(requests: Requests, rows: dict[LineTraffic, np.ndarray], is_shared: bool) -> Sample:
+def _worst(
+    requests: Requests, rows: dict[LineTraffic, np.ndarray], is_shared: bool
+) -> WorstRequest:
     """The request that wastes most in that memory, and among equals the one with most lanes."""
     waste = (requests.cost - requests.fewest) * (LANES + 1) + requests.lanes
     number = np.where(requests.is_shared == is_shared, waste, -1).argmax()
     row = next(row for row, members in rows.items() if number in members)
     accesses = requests.accesses[requests.request == number]
-    return Sample(row, accesses, int(requests.cost[number]), int(requests.fewest[number]))
+    return WorstRequest(row, accesses, int(requests.cost[number]), int(requests.fewest[number]))

@@ -13,32 +13,30 @@ from trtkit.errors import InputError
 from trtkit.pictures import Picture, new_figure, picture
 
 if TYPE_CHECKING:
-    from trtkit.checking.traffic import Sample
+    from trtkit.checking.traffic import WorstRequest
 
 BLUE, ORANGE = "#0072b2", "#e69f00"
 
 
-def draw(samples: Sequence["Sample"]) -> Picture:
+def draw(worst: Sequence["WorstRequest"]) -> Picture:
     """A panel for each request."""
-    if not samples:
+    if not worst:
         raise InputError("The kernel touched no memory, so there is nothing to draw.")
-    figure = new_figure(4.6 * len(samples), 2.1)
+    figure = new_figure(4.6 * len(worst), 2.1)
     titles = []
-    for axes, sample in zip(
-        figure.subplots(1, len(samples), squeeze=False)[0], samples, strict=True
-    ):
-        row = sample.row
+    for axes, request in zip(figure.subplots(1, len(worst), squeeze=False)[0], worst, strict=True):
+        row = request.row
         unit = "wavefronts" if row.memory == "shared" else "sectors"
         titles.append(
             f"One warp's {row.memory} {row.action} on {row.line or 'some line'}\n"
-            f"{unit}: {sample.cost}, fewest possible: {sample.fewest}"
+            f"{unit}: {request.cost}, fewest possible: {request.fewest}"
         )
         axes.set_title(titles[-1], fontsize=10, parse_math=False)
         axes.set_xlim(-0.5, LANES - 0.5)
         if row.memory == "shared":
-            _draw_banks(axes, sample.accesses)
+            _draw_banks(axes, request.accesses)
         else:
-            _draw_sectors(axes, sample.accesses)
+            _draw_sectors(axes, request.accesses)
     return picture(figure, ". ".join(titles).replace("\n", ": "))
 
 
