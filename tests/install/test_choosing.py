@@ -70,6 +70,7 @@ def test_a_real_nvcc_is_read_rightly():
         nvcc = compilers.find_nvcc()
     except BackendError:
         pytest.skip("needs nvcc")
+    assert (steps.toolkit_of(nvcc) / "include/cuda.h").is_file()
     assert fit.why_nvcc_is_unfit(fit.Card("A100", (8, 0), 99), nvcc) is None
     assert "cannot compile for the C2050" in fit.why_nvcc_is_unfit(fit.Card("C2050", (2, 0), 99), nvcc)
     assert "driver is too old" in fit.why_nvcc_is_unfit(fit.Card("A100", (8, 0), 10), nvcc)

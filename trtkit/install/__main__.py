@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from subprocess import CalledProcessError
 
 from trtkit.errors import BackendError
@@ -28,7 +27,7 @@ def _kernels(choice: Choice) -> None:
     if choice.nvcc:
         steps.install_extra("nvcc")
     print("Compiling PyCUDA takes a few minutes the first time.", flush=True)
-    steps.build_pycuda(Path(find_nvcc()).parents[1], compiler)
+    steps.build_pycuda(steps.toolkit_of(find_nvcc()), compiler)
     steps.install_extra(f"gpu-cu{choice.cuda}")
 
 

@@ -1,5 +1,6 @@
 """The calls to pip. Each raises CalledProcessError if pip fails, after pip has said why."""
 
+import re
 import shlex
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from trtkit.errors import BackendError
+from trtkit.process import run_program
 
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 
@@ -39,6 +41,13 @@ def remove_other_build(package: str, cuda: int) -> None:
     if other in installed:
         names = installed & {package, other, f"{other}-libs", f"{other}-bindings"}
         subprocess.run([*PIP, "uninstall", "--yes", *names], check=True)
+
+
+def toolkit_of(nvcc: str) -> Path:
+    """The folder whose include/ this nvcc uses. It may itself be a link or a script elsewhere."""
+    steps = run_program([nvcc, "--dryrun", "-E", "-x", "cu", "/dev/null"]).stderr
+    headers = re.search(r'INCLUDES="-I([^"]+)"', steps)
+    return Path(headers[1]).resolve().parent if headers else Path(nvcc).parents[1]
 
 
 def build_pycuda(toolkit: Path, compiler: str) -> None:
