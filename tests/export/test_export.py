@@ -130,6 +130,27 @@ def test_a_field_in_a_template_is_fixed_and_a_doubling_loop_is_followed(tmp_path
     assert "::add<float, 3>" in (tmp_path / "src/probe_plain.cu").read_text()
 
 
+def test_a_field_in_a_kernels_name_is_fixed_but_not_one_in_a_message(tmp_path):
+    class Pair(Plugin):
+        weights: np.ndarray
+        label: str = "a"
+        ending: str = "dd"
+        source = SOURCE
+
+        def launch(self, a, b, y):
+            return Launch(f"a{self.ending}", a, y, y.size, self.weights.size, threads=y.size)
+
+        def output_shape(self, a, b):
+            if a != b:
+                raise ValueError(f"{self} got {a} and {b}")
+            return a
+
+        def reference(self, a, b):
+            return a
+
+    assert trtkit.export_cpp(Pair(np.ones(3)), tmp_path).plugins[0].free == ("weights", "label")
+
+
 def test_a_value_that_is_kept_beside_the_fields_fixes_them(tmp_path):
     class Derived(type(passing(lambda p, x: p.twice))):
         def validate(self):

@@ -102,6 +102,8 @@ def _argument(value: object, weights: dict[str, Expression]) -> Expression:
         return value.whole
     if isinstance(value, Tensor):  # weights that are fixed
         return list(weights.values())[value.address]
+    if isinstance(value, Unread):
+        value.read()
     if value is None:
         return Expression("nullptr", lambda _: None)
     if isinstance(value, bytes):

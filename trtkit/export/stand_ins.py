@@ -10,7 +10,7 @@ import numpy as np
 
 from trtkit.export.expressions import Call, Expression, derived, function, negation
 from trtkit.export.recording import current
-from trtkit.export.traced import Traced, as_kind, compared, expression_of
+from trtkit.export.traced import Traced, as_kind, as_text, compared, expression_of
 from trtkit.plugin import Plugin
 from trtkit.plugin.fields import FLOAT32
 from trtkit.plugin.sizes import Size
@@ -121,21 +121,24 @@ class TracedTensor:
 class Unread:
     """A field that stays free until a rule looks into it: text, bytes, or the values of weights."""
 
-    def __init__(self, field: str) -> None:
-        self._field = field
+    def __init__(self, field: str, kind: type) -> None:
+        self._kind = kind
+        self._value = Expression(field, lambda _: None, fields=frozenset([field]))
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        self.read()
+        return self._kind
 
     def read(self, *_: object, **__: object) -> NoReturn:
         """Ask for the field to be fixed."""
-        value = Expression("", lambda _: None, fields=frozenset([self._field]))
-        current.get().need("reads it", value)
+        current.get().need("reads it", self._value)
+
+    def __repr__(self) -> str:
+        return as_text(self._value)
 
     __getattr__ = __getitem__ = __len__ = __iter__ = __contains__ = __array_ufunc__ = read
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __hash__ = __bool__ = read
-    __repr__ = __format__ = __bytes__ = __int__ = __float__ = __neg__ = __abs__ = read
+    __bytes__ = __int__ = __float__ = __neg__ = __abs__ = read
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __mod__ = read
 
 
@@ -143,12 +146,8 @@ class TracedWeights(TracedTensor, Unread):
     """An array field. A launch may pass it on and use its size, and both stay free."""
 
     def __init__(self, field: str, name: str) -> None:
-        Unread.__init__(self, field)
+        Unread.__init__(self, field, TracedWeights)
         TracedTensor.__init__(self, weights_expression(field, name), 1, FLOAT32)
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return TracedWeights
 
 
 def argument(name: str, position: int) -> Expression:
@@ -197,7 +196,7 @@ def stand_in(plugin: Plugin, members: Mapping[str, str], fixed: Collection[str])
         if field.kind is np.ndarray:
             value = TracedWeights(name, members[name])
         elif field.kind in (str, bytes):
-            value = Unread(name)
+            value = Unread(name, field.kind)
         elif field.is_tuple:
             places = range(len(value))
             value = tuple(_field(name, f"{members[name]}[{n}]", field.kind, n) for n in places)

@@ -147,7 +147,8 @@ def _run(rule: Callable[[], Answer], recording: Recording) -> Tree:
         current.reset(token)
     if recording.failure:
         raise recording.failure
-    if recording.as_text and isinstance(end, Answer):
+    was_a_message = isinstance(end, Refusal) and not end.is_fault
+    if recording.as_text and not was_a_message:
         raise recording.as_text
     return end
 
