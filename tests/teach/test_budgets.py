@@ -46,6 +46,11 @@ def test_a_right_answer_over_budget_does_not_pass(name, answer, complaint):
     assert verdict.mistake == "over budget" and complaint in verdict.message, verdict
 
 
+def test_the_values_must_be_right_at_the_shape_that_is_counted():
+    verdict = exercise("planes", LESSON["planes"].replace("blockIdx.x * 128", "blockIdx.x * 127"))
+    assert not verdict.passed and verdict.mistake != "over budget" and "[256, 3]" in verdict.message
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", WORKED_EXAMPLES)
 def test_the_worked_examples_are_right(name):

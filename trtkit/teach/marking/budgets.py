@@ -47,7 +47,9 @@ class BudgetTask(KernelTask):
 
     def mark(self, name: str, answer: Any) -> Verdict:
         """Check the kernel as any other, and then count what it spends."""
-        verdict = super().mark(name, answer)
+        # Or a kernel could save on its budget by skipping work at just that shape.
+        with_counted = dataclasses.replace(self, shapes=[*self.shapes, self.counted_on])
+        verdict = KernelTask.mark(with_counted, name, answer)
         if not verdict.passed:
             return verdict
         x = np.random.default_rng(0).normal(size=self.counted_on).astype(np.float32)
