@@ -19,9 +19,10 @@ UNSHARED = "one thread does the work of many"
 WRONG = [
     ("leaky_launch", ["threads=n", "threads=1024"], "outputs never written", "Leaky(slope=0.25)"),
     ("leaky_launch", ["threads=n", "threads=50_000"], "outputs never written", "were never written"),
+    ("leaky_launch", ["threads=n", "grid=tensor_out.shape[0]"], "outputs never written", "[2, 5500]"),
     ("leaky_launch", ["threads=n", "threads=10**7"], "a launch of a fixed size", "output's size"),
     ("leaky_launch", ['"leaky", self.slope', '"leaky", 0.25'], "wrong values", "slope=-1.5"),
-    ("det_plugin", ["threads=count", "threads=1024"], "outputs never written", "of 4100 outputs"),
+    ("det_plugin", ["threads=count", "threads=1024"], "outputs never written", "of 1100 outputs"),
     ("det_plugin", [DET_RULE, "shape[1:] != (3, 3)"], "a shape rule that refuses too much", "(2, 150, 3, 3)"),
     ("det_plugin", [DET_RULE, "shape[-1] != 3"], "a shape rule that accepts too much", "(5, 2, 3)"),
     ("affine_fields", [AFFINE, '{"gain": 3.0, "offset": -2.0}'], "a field serialized wrongly", "-0.625"),

@@ -29,7 +29,7 @@ def _gated(words: str, slope: float, gate: str, fields: list[dict[str, float]]) 
     ]
     inputs = {"x": np.zeros((1, 12), np.float32)}
     return PatternCase(
-        words, make_model(nodes, inputs, ["y"], {"slope": np.float32(slope)}), fields
+        words, make_model(nodes, inputs, ["y"], {"slope": np.array(slope, np.float32)}), fields
     )
 
 

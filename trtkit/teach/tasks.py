@@ -20,7 +20,7 @@ from trtkit.teach.own_model_tasks import OWN_MODEL_TASKS
 # Small enough to read, then wide and tall enough to need several blocks each way.
 MATRICES = [(4, 4), (3, 5), (5, 3), (20, 20), (37, 18), (18, 37), (70, 70)]
 POOLED = [(4, 4), (4, 6), (6, 4), (7, 7), (32, 32), (37, 70), (70, 37), (72, 72)]
-ANY_RANK = [(4, 4), (3, 5), (7,), (2, 3, 4, 5), (20, 20), (70, 61)]
+ANY_RANK = [(4, 4), (3, 5), (7,), (2, 3, 4, 5), (2, 5500), (70, 61)]
 
 
 def _pool(x: np.ndarray) -> np.ndarray:
@@ -173,7 +173,7 @@ TASKS: dict[str, Task] = {
     "det_plugin": PluginTask(
         [{}],
         np.linalg.det,
-        [(4, 3, 3), (2, 150, 3, 3), (2, 1, 4, 3, 3), (4100, 3, 3)],
+        [(4, 3, 3), (2, 150, 3, 3), (2, 1, 4, 3, 3), (1, 1100, 3, 3), (4100, 3, 3)],
         must_refuse=[
             (5, 2, 2),
             (5, 3, 4),
