@@ -87,6 +87,10 @@ def life_cycle(trt):
         assert names == [*plugin.fields, *[ABSENT] * isinstance(plugin, Shifted)]
 
 
+def unregistered(trt):
+    assert trt.get_plugin_registry().get_creator(*MaxPool.plugin_id) is None
+
+
 def dynamic_sizes(trt):
     odd = np.zeros((2, 3, 9, 11), np.float32)
     for plugin in (MaxPool((3, 2), (2, 3), (1, 1), True), MaxPool((4, 1), (3, 1)), ResizeNearest(2.25)):

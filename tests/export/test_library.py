@@ -1,12 +1,15 @@
 """The exported project, compiled. TENSORRT_ROOT adds the plugin libraries, for which headers are enough."""
 
 import dataclasses
+import importlib.metadata
 import importlib.util
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -143,9 +146,17 @@ def scenario(request):
     return scenario
 
 
-@pytest.mark.parametrize("suffix", ["", "_registering"])
-def test_from_build_through_serialization(scenario, suffix):
-    assert "[E]" not in scenario("life_cycle", suffix).stderr
+def test_from_build_through_serialization(scenario):
+    assert "[E]" not in scenario("life_cycle").stderr
+
+
+def test_the_other_library_registers_itself_or_says_why_not(scenario, request):
+    header = Path(os.environ["TENSORRT_ROOT"], "include/NvInferVersion.h").read_text()
+    built_for = re.search(r"#define (?:NV_TENSORRT_MAJOR|TRT_MAJOR_ENTERPRISE) (\d+)", header)[1]
+    if importlib.metadata.version(request.node.callspec.params["scenario"]).split(".")[0] == built_for:
+        assert "[E]" not in scenario("life_cycle", "_registering").stderr
+    else:
+        assert "another major version" in scenario("unregistered", "_registering").stderr
 
 
 def test_sizes_that_are_dynamic_or_do_not_fit(scenario):

@@ -381,6 +381,8 @@ std::vector<IPluginCreatorInterface*> const& creators() {
 #ifdef REGISTER_ON_LOAD
 // For a program that only opens the library. One library must not offer both ways.
 [[maybe_unused]] bool const registered = guarded("The plugin library", false, [] {
+    if (getInferLibVersion() / 10000 != NV_TENSORRT_MAJOR)  // then its registry has other methods
+        refuse("it was built for another major version of TensorRT, so build it again");
     for (IPluginCreatorInterface* each : creators()) {
         auto const& creator = *static_cast<Creator*>(each);
         if (!getPluginRegistry()->registerCreator(*each, creator.getPluginNamespace()))
