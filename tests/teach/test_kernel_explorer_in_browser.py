@@ -4,6 +4,9 @@ import re
 from pathlib import Path
 
 import nbformat
+import pytest
+
+pytest.importorskip("playwright.sync_api")
 
 from tests.checking.profiled import lesson_sources
 from tests.teach import test_browser

@@ -4,8 +4,11 @@ A kernel that the emulator has not vouched for runs in another process, because 
 process's CUDA context for good.
 """
 
+import atexit
+import os
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -21,6 +24,7 @@ from trtkit.process import Worker
 T = TypeVar("T")
 MARGIN = 64 * 1024  # bytes
 TIME_TO_COMPILE = 600
+_idle: list[Worker] = []  # kept between checks, since starting CUDA takes a second or two
 
 
 class GpuRuns:
@@ -28,14 +32,16 @@ class GpuRuns:
 
     def __init__(self, seconds: float, *, apart: bool) -> None:
         self._seconds = seconds
-        self._worker = Worker() if apart else None
+        self._worker = (_take_idle() or Worker()) if apart else None
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        if self._worker:
+    def __exit__(self, error: object, *_: object) -> None:
+        if self._worker and error:  # its context may be ruined
             self._worker.close()
+        elif self._worker:
+            _idle.append(self._worker)
 
     def __call__(self, work: Work, junk: int) -> KernelRun:
         """Raises KernelError for a stray store, GpuError for a fault, or ProcessTimedOut."""
@@ -71,6 +77,24 @@ class GpuRuns:
         if self._worker:
             return self._worker.call(function, *arguments, seconds=seconds)
         return function(*arguments)
+
+
+def _take_idle() -> Worker | None:
+    with suppress(IndexError):
+        while not (worker := _idle.pop()).alive:
+            worker.close()
+        return worker
+    return None
+
+
+@atexit.register
+def _close_idle() -> None:
+    while _idle:
+        _idle.pop().close()
+
+
+if hasattr(os, "register_at_fork"):  # a forked child must not talk to its parent's processes
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
 def _with_margins(array: np.ndarray, junk: int, is_output: bool) -> np.ndarray:

@@ -42,16 +42,14 @@ class PyTorch:
         self.torch = sys.modules["torch"]
 
     def stream(self) -> int:
-        """PyTorch's current stream."""
-        return self.torch.cuda.current_stream(0).cuda_stream
+        """PyTorch's current stream, asked as its own compiled code does: that is far quicker."""
+        return self.torch._C._cuda_getCurrentRawStream(0)
 
     def view(self, value: Any) -> tuple[Any, Tensor]:
         """A strided tensor is first copied, on the GPU."""
         _require_first_gpu(value.get_device())
         value = value.contiguous()
-        name = str(value.dtype)
-        dtype = _numpy_type(name.removeprefix("torch."))
-        return value, Tensor(tuple(value.shape), dtype, value.data_ptr())
+        return value, Tensor(tuple(value.shape), _numpy_type(value.dtype), value.data_ptr())
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> tuple[Any, Tensor]:
         """From PyTorch's own allocator."""
@@ -195,7 +193,8 @@ def _library_of(value: Any) -> type[TensorLibrary]:
 
 
 @cache
-def _numpy_type(name: str) -> np.dtype:
+def _numpy_type(torch_type: object) -> np.dtype:
+    name = str(torch_type).removeprefix("torch.")
     try:
         return np.dtype(name)
     except TypeError:

@@ -6,6 +6,7 @@ import importlib
 import sys
 import traceback
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -25,6 +26,7 @@ from trtkit.errors import BackendError, MissingPluginError, Notice, TensorRTErro
 from trtkit.graph.parts import Parts
 from trtkit.kernel import Tensor
 from trtkit.kernel.gpu.device import Memory, download, gpu
+from trtkit.kernel.gpu.fit import Card
 from trtkit.plugin import maximum
 from trtkit.plugins import BatchTile, MaxPool, ResizeNearest
 from trtkit.result import as_list
@@ -239,7 +241,7 @@ def namesakes(trt):
     """A plugin called Clip has a second name that no parser takes for ONNX's, and keeps it in a plan."""
     clip = type("Clip", (define_add(1),), {})
     register_classes(trt, [clip])
-    node = whole._for_the_parser(trtkit.plugin_node(clip(), ["x"], ["y"]), clip())
+    node = whole.for_the_parser(trtkit.plugin_node(clip(), ["x"], ["y"]), clip())
     assert node.op_type == "Clip_trtkit"
     for name in ("Clip", node.op_type):
         assert driver.create((name, "1", "trtkit"), {}, driver.BUILD).identity() == (name, "1", "trtkit")
@@ -282,6 +284,7 @@ def garbled(trt):
 def no_builder(trt):
     """These bindings really get null for a builder, as under a driver that is too old."""
     backends.why_no_gpu = lambda: None
+    backends.gpu = lambda: SimpleNamespace(card=Card("a card that suits it", (9, 0), 13))
     reason = backends.why_not("tensorrt")
     cuda = 12 if trt.__version__.startswith("10.") else 13
     assert f"cannot make a builder. It is the build for CUDA {cuda}, and " in reason and "NVIDIA driver" in reason
