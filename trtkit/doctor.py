@@ -71,9 +71,11 @@ def _ask(name: str) -> Finding:
     try:
         ok, detail = call_in_process(_answer, name, seconds=SECONDS)
     except ProcessDied as error:
-        ok, detail = False, f"crashed, with exit code {error.code}"
+        ok = False
+        detail = f"crashed, with exit code {error.code}"
     except ProcessTimedOut:
-        ok, detail = False, f"no answer in {SECONDS} s"
+        ok = False
+        detail = f"no answer in {SECONDS} s"
     return Finding(name, ok, detail, None if ok else QUESTIONS[name][1]())
 
 
@@ -171,7 +173,8 @@ def _backend() -> str:
     """Build a real engine around a plugin, run it, and compare with NumPy."""
     from trtkit.engine import build, plugin_model
 
-    pool, x = MaxPool(), np.random.default_rng(0).normal(size=(1, 2, 4, 6)).astype(np.float32)
+    pool = MaxPool()
+    x = np.random.default_rng(0).normal(size=(1, 2, 4, 6)).astype(np.float32)
     with build(plugin_model(pool, x)) as engine:
         if not np.array_equal(engine(x), pool.reference(x)):
             raise BackendError(f"a kernel gave the wrong answer on {engine.ran_on}")

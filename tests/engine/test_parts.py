@@ -14,7 +14,7 @@ from tests.support import Positives, ScaleAndShift, define_add, noise
 from trtkit import Launch, Plugin, make_model, plugin_node
 from trtkit.engine.building import make_program
 from trtkit.engine.trt.library import Messages
-from trtkit.errors import CompileError, InputError, Notice, PluginError, UnbuildableError
+from trtkit.errors import CompileError, InputError, Notice, PluginError
 from trtkit.plugin import tactic
 from trtkit.plugins import BatchTile
 
@@ -53,8 +53,8 @@ def test_uint8_in_and_bool_out(build, tmp_path):
 
 def test_a_single_plan_says_what_tensorrt_forbids(rtx):
     model = trtkit.plugin_model(Bright(), np.uint8([1]))
-    with pytest.raises(UnbuildableError, match=r"as bool, which TensorRT forbids.*staged=True"):
-        make_program(model, None, Messages(rtx), staged=False, progress=None)
+    with pytest.warns(Notice, match="staged, because TensorRT forbids uint8 for 'x0', a tensor of Bright"):
+        assert make_program(model, None, Messages(rtx), staged=False, progress=None).staged
     with pytest.warns(Notice, match="staged, because Positives"):
         assert make_program(
             trtkit.plugin_model(Positives(), X), None, Messages(rtx), staged=False, progress=None

@@ -133,7 +133,8 @@ def _is_in_shared(finding: KernelFinding) -> bool:
 
 def _is_spare_thread(finding: KernelFinding, trial: Trial) -> bool:
     """Whether it is one of those that rounding up to whole blocks added."""
-    launch, actor = finding.launch, finding.actor
+    launch = finding.launch
+    actor = finding.actor
     needed = launch.threads or (trial.runs[0].written[0].size, math.inf, math.inf)
     axes = zip(actor.block, launch.block, actor.thread, needed, strict=True)
     return any(block * width + thread >= count for block, width, thread, count in axes)
@@ -141,7 +142,8 @@ def _is_spare_thread(finding: KernelFinding, trial: Trial) -> bool:
 
 def _count_of_the_input(finding: KernelFinding, trial: Trial) -> str | None:
     """A guard may be there, and let spare threads through because its count is too large."""
-    inputs, outputs = trial.case.first.size, trial.runs[0].written[0].size
+    inputs = trial.case.first.size
+    outputs = trial.runs[0].written[0].size
     numbers = [each for each in finding.launch.arguments if isinstance(each, int | np.integer)]
     if inputs <= outputs or inputs not in numbers or outputs in numbers:
         return None
@@ -178,7 +180,8 @@ def _junk(trial: Trial) -> Verdict | None:
     if not trial.depends_on_junk:
         return None
     if Problem.JUNK_LANE in trial.problems:
-        finding, mistake = trial.finding(Problem.JUNK_LANE), ABSENT_LANE
+        finding = trial.finding(Problem.JUNK_LANE)
+        mistake = ABSENT_LANE
     elif Problem.JUNK_READ in trial.problems:
         finding = trial.finding(Problem.JUNK_READ)
         memory = "shared memory" if _is_in_shared(finding) else "an output"
@@ -221,7 +224,8 @@ def _wrong_values(trial: Trial, summaries: Sequence[Summary]) -> Verdict:
 def _worst_element(trial: Trial) -> tuple[str, Pair]:
     assert trial.first_wrong
     position, run = trial.first_wrong
-    case, actual = trial.case, trial.output(position, run)
+    case = trial.case
+    actual = trial.output(position, run)
     expected = case.answer.outputs[position]
     with np.errstate(all="ignore"):
         gaps = np.nan_to_num(np.abs(actual.astype(float) - expected.astype(float)), nan=np.inf)
@@ -260,7 +264,8 @@ def _is_clamped_maximum(trial: Trial) -> bool:
     """Whether the answer picks the largest of some inputs, and the kernel has 0 for negatives."""
     if trial.runs[-1].stopped:
         return False
-    x, expected = trial.case.first.astype(float), trial.case.answer.outputs[0]
+    x = trial.case.first.astype(float)
+    expected = trial.case.answer.outputs[0]
     is_pooled = expected.size < x.size or (expected.shape == x.shape and (expected >= x).all())
     is_clamped = close(np.maximum(expected.astype(float), 0), trial.output(0))
     return bool(is_pooled and is_clamped and np.isin(expected, x).all())

@@ -15,7 +15,8 @@ from trtkit.pictures import Picture, new_figure, picture
 if TYPE_CHECKING:
     from trtkit.checking.traffic import WorstRequest
 
-BLUE, ORANGE = "#0072b2", "#e69f00"
+BLUE = "#0072b2"
+ORANGE = "#e69f00"
 
 
 def draw(worst: Sequence["WorstRequest"]) -> Picture:

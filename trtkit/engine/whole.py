@@ -17,7 +17,7 @@ from trtkit.engine.trt.creators import has_creator, register_classes
 from trtkit.engine.trt.library import Messages
 from trtkit.engine.trt.runtime import describe_plan
 from trtkit.engine.verification import STAGED
-from trtkit.errors import Notice, TensorRTError, UnbuildableError
+from trtkit.errors import Notice, TensorRTError
 from trtkit.graph.cutting import Piece, PluginPiece, unknown_nodes
 from trtkit.graph.nodes import (
     declare_domain,
@@ -32,24 +32,25 @@ from trtkit.graph.ports import port_of
 from trtkit.graph.shapes import Profile, common_shape
 from trtkit.plugin import Plugin
 
-NOT_AN_OUTPUT = (np.dtype(np.bool_), np.dtype(np.uint8))  # of a plugin, by TensorRT's rule
+FORBIDDEN_TYPES = (np.dtype(np.bool_), np.dtype(np.uint8))  # for a plugin in a plan
 
 
 def fits_one_plan(pieces: Sequence[Piece], dtypes: Mapping[str, np.dtype]) -> bool:
-    """False, with a Notice, if the kit has to stage it. Raises for types that TensorRT forbids."""
-    plugins = [piece for piece in pieces if isinstance(piece, PluginPiece)]
-    if bounded := [piece.plugin for piece in plugins if piece.plugin.__bounded__]:
-        message = f"The engine is staged, because {bounded[0]} decides the size of its output."
-        warnings.warn(message, Notice, stacklevel=4)
-        return False
-    for piece in plugins:
-        for name in piece.outputs:
-            if dtypes[name] in NOT_AN_OUTPUT:
-                raise UnbuildableError(
-                    f"{piece.plugin} gives {name!r} as {dtypes[name]}, which TensorRT forbids for "
-                    f"a plugin's output. Give int8 or int32 instead, or: {STAGED}"
-                )
+    """Whether all plugins can be inside the plan. If not, a Notice says why it is staged."""
+    for piece in pieces:
+        if isinstance(piece, PluginPiece) and (reason := _why_staged(piece, dtypes)):
+            warnings.warn(f"The engine is staged, because {reason}.", Notice, stacklevel=4)
+            return False
     return True
+
+
+def _why_staged(piece: PluginPiece, dtypes: Mapping[str, np.dtype]) -> str | None:
+    if piece.plugin.__bounded__:
+        return f"{piece.plugin} decides the size of its output"
+    for name in filter(None, piece.inputs + piece.outputs):
+        if dtypes[name] in FORBIDDEN_TYPES:
+            return f"TensorRT forbids {dtypes[name]} for {name!r}, a tensor of {piece.plugin}"
+    return None
 
 
 def whole_stage(

@@ -63,7 +63,8 @@ def _queued(
 ) -> Expression:
     sizes = vars(launch)["sizes"]
     way = "threads" if "threads" in sizes else "grid"
-    count, block = _extent(sizes[way]), _extent(sizes["block"])
+    count = _extent(sizes[way])
+    block = _extent(sizes["block"])
     shared = as_kind(expression_of(sizes["shared"]), int)
     grid = [count.cpp, block.cpp] + ([] if shared.cpp == "0" else [shared.cpp])
     arguments = [_argument(value, weights) for value in launch.arguments]

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from trtkit.checking.shapes import read_examples, size_of
-from trtkit.engine.whole import NOT_AN_OUTPUT
+from trtkit.engine.whole import FORBIDDEN_TYPES
 from trtkit.errors import InputError, Notice
 from trtkit.export import models
 from trtkit.export.rendering import source_files
@@ -128,7 +128,7 @@ def _fullness(sample: Sample) -> tuple[int, int]:
 
 def _warn_of_types(samples: Sequence[Sample]) -> None:
     dtypes = {x.dtype for sample in samples for x in sample.inputs if x is not None}
-    for dtype in sorted(map(np.dtype, dtypes.intersection(NOT_AN_OUTPUT)), key=str):
+    for dtype in sorted(map(np.dtype, dtypes.intersection(FORBIDDEN_TYPES)), key=str):
         message = (
             f"{type(samples[0].plugin).__name__} takes {dtype}, which TensorRT's headers list as "
             "not supported for a plugin. Its builder may refuse the model."

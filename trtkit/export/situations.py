@@ -104,7 +104,8 @@ def _among(trait: Trait, allowed: list[Value]) -> _Test:
     def test(sign: str, value: Value, holds: Callable[[Value, Value], bool]) -> Expression:
         return _compare(trait, sign, str(value), lambda call: holds(trait.read(call), value))
 
-    low, high = allowed[0], allowed[-1]
+    low = allowed[0]
+    high = allowed[-1]
     if isinstance(low, int) and isinstance(high, int) and len(allowed) == high - low + 1 > 2:
         condition = test(">=", low, operator.ge)
         if trait.sort != "rank" or high < MOST_AXES:

@@ -85,7 +85,8 @@ def wrapped(line: str, indent: int) -> list[str]:
 def _breaks(line: str) -> list[tuple[int, int]]:
     """The spaces after a comma or an operator, each with how unwelcome a break is there."""
     welcome = {",": 0, "||": 0, "&&": 1, " =": 1, " +": 2, " -": 2, " *": 3, " /": 3}
-    places, depth = [], 0
+    places = []
+    depth = 0
     for token in re.finditer(r'"[^"]*"|[(){}]|(,|\|\||&&| [=+*/-])(?= )', line):
         depth += (token[0] in "({") - (token[0] in ")}")
         if token[1]:

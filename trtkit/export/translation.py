@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from trtkit.engine.whole import NOT_AN_OUTPUT
+from trtkit.engine.whole import FORBIDDEN_TYPES
 from trtkit.errors import ExportError
 from trtkit.export.inputs import (
     ABSENT,
@@ -131,7 +131,7 @@ class Translation:
 
             def rule(plugin: Plugin, key: tuple[int, Types] = (number, types)) -> Answer:
                 outputs = plugin.infer_dtypes(key[1])
-                if forbidden := [dtype for dtype in outputs if dtype in NOT_AN_OUTPUT]:
+                if forbidden := [dtype for dtype in outputs if dtype in FORBIDDEN_TYPES]:
                     raise ValueError(f"TensorRT lets no plugin give {forbidden[0]}")
                 accepted[key] = outputs
                 return types_answer(outputs, key[1], parameters)
@@ -222,7 +222,8 @@ class Translation:
         ]
         weights = self.members.weights()
         places = {name: Tensor((), np.dtype(np.float32), n) for n, name in enumerate(weights)}
-        inputs, written = tensors[: plugin.num_inputs], tensors[plugin.num_inputs :]
+        inputs = tensors[: plugin.num_inputs]
+        written = tensors[plugin.num_inputs :]
         operands = binding.Operands(inputs, written, places)  # type: ignore[arg-type]
         launches = binding.bind(plugin, operands, tactic)
         assert tensors[0]

@@ -66,7 +66,8 @@ def _require_agreement(
     try:
         end = follow(rule.tree, call)
         if isinstance(end, Refusal):
-            found, place = f"the error {end.why!r}", end.place
+            found = f"the error {end.why!r}"
+            place = end.place
         elif (found := shown(end.compute(call))) == expected:  # type: ignore[assignment]
             return
     except REFUSALS as error:

@@ -88,8 +88,8 @@ class Symbol:
     def _unknown(self, *_: object) -> NoReturn:
         raise PluginError(
             "A shape rule compared or converted a size that is not known while TensorRT builds. "
-            "Use + - * // %, ceil_div, minimum and maximum, with whole numbers; or fix that size; "
-            "or build with staged=True."
+            "Use + - * // %, ceil_div, minimum and maximum, with whole numbers; or put the "
+            "comparison behind known(size); or fix that size; or build with staged=True."
         )
 
     __bool__ = __index__ = __float__ = __truediv__ = __rtruediv__ = _unknown

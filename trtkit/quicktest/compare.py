@@ -19,7 +19,8 @@ def difference(actual: np.ndarray, expected: np.ndarray) -> float:
     finite = np.isfinite(expected) & np.isfinite(actual)
     if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
         return math.inf
-    actual, expected = actual[finite].astype(np.float64), expected[finite].astype(np.float64)
+    actual = actual[finite].astype(np.float64)
+    expected = expected[finite].astype(np.float64)
     return float(
         np.abs(actual - expected).max(initial=0) / np.abs(expected).max(initial=SMALLEST_SCALE)
     )

@@ -9,7 +9,8 @@ from pathlib import Path
 
 SYSFS = Path("/sys")
 AMD = 0x1022
-PHOENIX, STRIX = 0x1502, 0x17F0
+PHOENIX = 0x1502
+STRIX = 0x17F0
 # The Linux driver binds these too, but AMD documents no provider options for them.
 NPU_IDS = {PHOENIX, STRIX, 0x17F1, 0x17F2, 0x17F3, 0x1B0A, 0x1B0B, 0x1B0C}
 

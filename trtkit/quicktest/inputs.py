@@ -24,7 +24,8 @@ def make_inputs(model: onnx.ModelProto, batch: int) -> dict[str, np.ndarray]:
             f"The inputs would hold {total:,} values, over {MAX_VALUES:,}. Use a smaller batch."
         )
 
-    random, arrays = np.random.default_rng(0), {}
+    random = np.random.default_rng(0)
+    arrays = {}
     for value, dtype, shape in zip(inputs, dtypes, shapes, strict=True):
         for dim, size in zip(value.type.tensor_type.shape.dim, shape, strict=True):
             dim.dim_value = size
@@ -34,7 +35,8 @@ def make_inputs(model: onnx.ModelProto, batch: int) -> dict[str, np.ndarray]:
 
 def dtype_of(value: onnx.ValueInfoProto) -> np.dtype:
     """An input's type. Raises InputError if no values can be made for it."""
-    tensor, types = value.type.tensor_type, onnx.TensorProto
+    tensor = value.type.tensor_type
+    types = onnx.TensorProto
     if not tensor.HasField("shape"):
         raise InputError(
             f"Input {value.name!r} is not a tensor of known rank. Export it with a shape."

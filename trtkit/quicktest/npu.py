@@ -76,7 +76,8 @@ def check_npu(voe: Sequence[str] | None = None) -> NpuCheck:
 
     voe: the versions of AMD's package of that name, if they are another interpreter's.
     """
-    system, release = platform.system(), installed_release(voe)
+    system = platform.system()
+    release = installed_release(voe)
     try:
         device = find_on_windows() if system == "Windows" else find_on_linux()
     except (OSError, ValueError, subprocess.TimeoutExpired) as error:

@@ -177,14 +177,13 @@ def judge(provider: str, tried: Attempt, expected: Arrays) -> Result:
     )
 
     if nodes == 0:
-        outcome, verdict = (
-            Outcome.FAILED,
-            "the CPU did all the work. Check the operators and types it takes",
-        )
+        outcome = Outcome.FAILED
+        verdict = "the CPU did all the work. Check the operators and types it takes"
     elif worst > TOLERANCE:
         wrong = max(differences, key=differences.__getitem__)
         how = f"by {worst:.2%}" if math.isfinite(worst) else "in shape, type, NaNs or exact values"
-        outcome, verdict = Outcome.FAILED, f"output {wrong!r} differs from the CPU's {how}"
+        outcome = Outcome.FAILED
+        verdict = f"output {wrong!r} differs from the CPU's {how}"
     else:
         outcome = Outcome.PASSED if nodes else Outcome.UNVERIFIED
         verdict = f"the outputs differ from the CPU's by at most {worst:.2%}"

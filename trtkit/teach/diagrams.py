@@ -36,14 +36,16 @@ def threads(count: int, block: int) -> Picture:
 def threads_2d(height: int, width: int, block: tuple[int, int]) -> Picture:
     """Blocks of `block` threads, (along x, along y), over an image, and that image in memory."""
     across, down, _ = Launch("", threads=(width, height), block=block).grid
-    columns, rows = across * block[0], down * block[1]
+    columns = across * block[0]
+    rows = down * block[1]
     figure = new_figure(8.5, 4.6)
     image, memory = figure.subplots(2, 1, height_ratios=[6, 1])
     for row, column in np.ndindex(rows, columns):
         if row >= height or column >= width:
             _cell(image, (column, row), "", ORANGE)
             continue
-        index, shade = row * width + column, PALE if row % 2 else SKY
+        index = row * width + column
+        shade = PALE if row % 2 else SKY
         _cell(image, (column, row), str(index), shade)
         _cell(memory, (index, 0), str(index), shade)
     for y, x in np.ndindex(down, across):

@@ -71,7 +71,8 @@ def require_drawable(cells: int) -> None:
 
 def scene_of(work: Work, seen: Observation) -> Scene:
     """The scene of a run. Raises InputError if it is too large to draw."""
-    record, source = seen.record, work.tactic.source
+    record = seen.record
+    source = work.tactic.source
     types = [_element_type(work, array) for array in record.arrays]
     grids = [_grid(work, *each) for each in zip(record.arrays, types, strict=True)]
     require_drawable(sum(grid.size for grid in grids))
@@ -115,7 +116,8 @@ def _grid(work: Work, array: RecordedArray, dtype: np.dtype) -> Grid:
         buffer = work.buffers[array.tensor]
         shape = buffer.array.shape
         if not buffer.writable:
-            role, values = "input", _texts(buffer.array)
+            role = "input"
+            values = _texts(buffer.array)
     in_one_row = 16 if size <= 256 else 32
     columns = shape[-1] if len(shape) > 1 and shape[-1] <= 70 else min(size, in_one_row)
     if size <= 256 and columns > 16 and columns % 16 == 0:
@@ -128,7 +130,8 @@ def _touches(record: AccessRecord, types: list[np.dtype]) -> list[Touch]:
     touches = []
     for access in record.accesses:
         dtype = types[access["array"]]
-        offset, width = int(access["offset"]), int(access["width"])
+        offset = int(access["offset"])
+        width = int(access["width"])
         cells = range(offset // dtype.itemsize, (offset + width - 1) // dtype.itemsize + 1)
         line = record.lines[access["launch"], access["site"]]
         who = [int(access[name]) for name in ("launch", "block", "thread", "phase")]

@@ -79,7 +79,8 @@ def draw(scene: Scene, view: View, errors: Sequence[str] = ()) -> Picture:
 
 def _cells(scene: Scene, view: View, number: int) -> tuple[np.ndarray, list[str]]:
     """The colour and the value of each cell of a grid."""
-    grid, now = scene.grids[number], view.marked[0]
+    grid = scene.grids[number]
+    now = view.marked[0]
     values = list(grid.values) or [""] * grid.size
     for each in scene.touches:
         if each.grid == number and each.stored is not None:

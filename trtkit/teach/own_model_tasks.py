@@ -68,7 +68,8 @@ def _shift_for(size: int) -> int:
 
 
 def _workspace(tensors: Sequence[tuple[Shape, DTypeLike]]) -> tuple[tuple[int, ...], int]:
-    offsets, end = [], 0
+    offsets = []
+    end = 0
     for shape, dtype in tensors:
         offsets.append(math.ceil(end / ALIGNMENT) * ALIGNMENT)
         end = offsets[-1] + np.empty(shape, dtype).nbytes

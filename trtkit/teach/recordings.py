@@ -19,7 +19,7 @@ from trtkit.kernel.device import why_no_gpu
 NOT_RUN = "Not run:"
 
 
-class Recording(TypedDict):
+class RecordedOutput(TypedDict):
     """What one cell printed, and on which GPU."""
 
     device: str
@@ -31,7 +31,7 @@ def path() -> Path:
     return bundled("data") / "recordings.json"
 
 
-def read() -> dict[str, Recording]:
+def read() -> dict[str, RecordedOutput]:
     """Every recording, by its key."""
     return json.loads(path().read_text(encoding="utf-8"))
 

@@ -119,7 +119,8 @@ def unshared_work(plugin: Plugin, *inputs: np.ndarray) -> Verdict | None:
         seen = record_accesses(plugin, *inputs)
     except (UnsupportedError, BackendError):  # it passed on a GPU, where nothing can be watched
         return None
-    record, outputs = seen.record, seen.arrays[0].size
+    record = seen.record
+    outputs = seen.arrays[0].size
     tensors = [n for n, array in enumerate(record.arrays) if array.tensor is not None]
     accesses = record.accesses
     is_store = (accesses["action"] == Action.WRITE) & np.isin(accesses["array"], tensors)
