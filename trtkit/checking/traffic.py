@@ -2,11 +2,12 @@
 
 import html
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from trtkit.checking.accesses import record_work, work_for
+from trtkit.checking.traffic_rows import LineTraffic, WorstRequest
 from trtkit.checking.warp_requests import LANES, Requests, group_numbers, requests_in
 from trtkit.errors import KernelError
 from trtkit.kernel.emulator.module import EmulatedModule
@@ -21,59 +22,6 @@ if TYPE_CHECKING:
 
 ACTIONS = {Action.READ: "load", Action.WRITE: "store", Action.ATOMIC: "atomic"}
 COLUMNS = ("Line", "Access", "Requests", "Sectors", "Bank conflicts", "Idle lanes", "Source")
-
-
-@dataclass(frozen=True)
-class LineTraffic:
-    """The loads, the stores or the atomics that one source line makes in one kind of memory.
-
-    line: None if the compiler did not say which it is.
-    action: "load", "store" or "atomic".
-    requests: how often a warp made such an access.
-    cost: their sectors, or in shared memory their wavefronts.
-    fewest: the cost if each request's data lay as well as it can.
-    idle_lanes: the lanes that sat out, summed over the requests.
-    """
-
-    kernel: str
-    line: Line | None
-    memory: Literal["global", "shared"]
-    action: str
-    requests: int
-    cost: int
-    fewest: int
-    idle_lanes: int
-
-    @property
-    def excess(self) -> int:
-        """The sectors beyond the fewest, or in shared memory the bank conflicts."""
-        return self.cost - self.fewest
-
-    def cells(self) -> list[str]:
-        """Its row of the table."""
-        line = self.line
-        place = "?" if not line else f"{line.file}:" * line.in_header + str(line.number)
-        sectors = f"{self.cost:,} (fewest {self.fewest:,})"
-        conflicts = f"{self.excess:,} in {self.cost:,} wavefronts"
-        return [
-            place,
-            f"{self.memory} {self.action}",
-            f"{self.requests:,}",
-            sectors if self.memory == "global" else "",
-            conflicts if self.memory == "shared" else "",
-            f"{self.idle_lanes / (LANES * self.requests):.0%}",
-            line.text.split("//")[0].strip() if line else "",
-        ]
-
-
-@dataclass(frozen=True)
-class WorstRequest:
-    """One request to draw: the line that made it, and each lane's access."""
-
-    row: LineTraffic
-    accesses: np.ndarray
-    cost: int
-    fewest: int
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,25 +1,22 @@
 """One warp's request as a picture: the sectors that it moves, or its queues at the banks."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.ticker import MaxNLocator
 
+from trtkit.checking.traffic_rows import WorstRequest
 from trtkit.checking.warp_requests import BANKS, LANES, SECTOR, WORD
 from trtkit.errors import InputError
 from trtkit.pictures import Picture, new_figure, picture
-
-if TYPE_CHECKING:
-    from trtkit.checking.traffic import WorstRequest
 
 BLUE = "#0072b2"
 ORANGE = "#e69f00"
 
 
-def draw(worst: Sequence["WorstRequest"]) -> Picture:
+def draw(worst: Sequence[WorstRequest]) -> Picture:
     """A panel for each request."""
     if not worst:
         raise InputError("The kernel touched no memory, so there is nothing to draw.")
