@@ -41,18 +41,20 @@ class Determinant(Plugin, namespace="exported"):
 
 
 class Shifted(Plugin, name="Clip", namespace="exported"):
-    """An ONNX operator's name, optional inputs, bfloat16, and a kernel with the name of EVERYTHING's."""
+    """An ONNX operator's name, optional inputs, bfloat16, an enum, and a kernel with the name of EVERYTHING's."""
 
     dtypes = (np.float32, bfloat16)
     source = """
     __device__ float helper(float x) { return x; }
-    template <class T> __global__ void scale(const T* x, const T* gain, const T* bias, T* y, int n) {
+    enum Mode { IDLE, WORKING };
+    template <class T> __global__ void scale(const T* x, const T* gain, const T* bias, T* y, int n, Mode mode) {
+        if (mode != WORKING) return;
         int i = blockIdx.x * blockDim.x + threadIdx.x;
         if (i < n) y[i] = helper(x[i]) * (gain ? (float)gain[i] : 1.f) + (bias ? (float)bias[i] : 0.f);
     }"""
 
     def launch(self, x, gain, bias, y):
-        return Launch("scale", x, gain, bias, y, y.size, threads=y.size)
+        return Launch("scale", x, gain, bias, y, y.size, 1, threads=y.size)
 
     def reference(self, x, gain=None, bias=None):
         return x * (1 if gain is None else gain) + (0 if bias is None else bias)

@@ -25,6 +25,7 @@ template <class T> constexpr Element element_of() {
     else if constexpr (std::is_same_v<T, __nv_bfloat16>) return {'E', 2};
     else if constexpr (std::is_floating_point_v<T>) return {'f', sizeof(T)};
     else if constexpr (std::is_integral_v<T>) return {std::is_signed_v<T> ? 'i' : 'u', sizeof(T)};
+    else if constexpr (std::is_enum_v<T>) return {'i', sizeof(T)};
     else return {'V', sizeof(T)};
 }
 
