@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import python
 from trtkit.errors import ProcessDied, ProcessTimedOut
-from trtkit.process import Worker, call_in_process, run_program
+from trtkit.process import IdleProcesses, Worker, call_in_process, run_program
 
 
 def test_a_worker_keeps_its_state_and_passes_errors_on(tmp_path):
@@ -52,6 +52,16 @@ def test_a_busy_worker_does_not_outlive_its_parent():
     worker.call(time.sleep, 1000, seconds=None)
     """
     assert python(script).stdout == "1\n"
+
+
+def test_an_idle_worker_is_taken_once_and_a_dead_one_never():
+    idle = IdleProcesses(lambda worker: worker.alive)
+    with Worker() as living, Worker() as dead:
+        with pytest.raises(ProcessDied):
+            dead.call(os._exit, 3, seconds=60)
+        idle.waiting += [living, dead]
+        assert idle.take() is living
+        assert idle.take() is None
 
 
 def test_a_program_gives_its_code_and_text():

@@ -4,6 +4,7 @@ It is for native code that may crash, hang or print: a wrong kernel, a parser, a
 This file is also the other process's program, so it imports little.
 """
 
+import atexit
 import os
 import pickle
 import signal
@@ -15,7 +16,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 from trtkit.errors import ProcessDied, ProcessTimedOut
 
@@ -107,6 +108,39 @@ class Worker:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class Closable(Protocol):
+    """A Worker, or something that holds one."""
+
+    def close(self) -> None:
+        """End the process."""
+
+
+Kept = TypeVar("Kept", bound=Closable)
+
+
+class IdleProcesses(Generic[Kept]):
+    """Processes that wait for their next use, because starting one is slow. They end at exit."""
+
+    def __init__(self, is_fit: Callable[[Kept], bool]) -> None:
+        self.waiting: list[Kept] = []
+        self._is_fit = is_fit
+        atexit.register(self._close_all)
+        if hasattr(os, "register_at_fork"):  # a child must not talk to its parent's processes
+            os.register_at_fork(after_in_child=self.waiting.clear)
+
+    def take(self) -> Kept | None:
+        """One that is still fit for use, or None. Unfit ones are closed on the way."""
+        with suppress(IndexError):
+            while not self._is_fit(process := self.waiting.pop()):
+                process.close()
+            return process
+        return None
+
+    def _close_all(self) -> None:
+        while self.waiting:
+            self.waiting.pop().close()
 
 
 def call_in_process(function: Callable[..., T], *arguments: Any, seconds: float | None) -> T:

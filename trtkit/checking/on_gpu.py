@@ -4,11 +4,8 @@ A kernel that the emulator has not vouched for runs in another process, because 
 process's CUDA context for good.
 """
 
-import atexit
-import os
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -19,12 +16,12 @@ from trtkit.errors import KernelError, Notice
 from trtkit.kernel import Launch, Source, Tensor
 from trtkit.kernel.gpu.device import Memory, download, gpu
 from trtkit.plugin.on_cpu import Work
-from trtkit.process import Worker
+from trtkit.process import IdleProcesses, Worker
 
 T = TypeVar("T")
 MARGIN = 64 * 1024  # bytes
 TIME_TO_COMPILE = 600
-_idle: list[Worker] = []  # kept between checks, since starting CUDA takes a second or two
+_idle = IdleProcesses[Worker](lambda worker: worker.alive)  # starting CUDA takes a second or two
 
 
 class GpuRuns:
@@ -32,7 +29,7 @@ class GpuRuns:
 
     def __init__(self, seconds: float, *, apart: bool) -> None:
         self._seconds = seconds
-        self._worker = (_take_idle() or Worker()) if apart else None
+        self._worker = (_idle.take() or Worker()) if apart else None
 
     def __enter__(self) -> Self:
         return self
@@ -41,7 +38,7 @@ class GpuRuns:
         if self._worker and error:  # its context may be ruined
             self._worker.close()
         elif self._worker:
-            _idle.append(self._worker)
+            _idle.waiting.append(self._worker)
 
     def __call__(self, work: Work, junk: int) -> KernelRun:
         """Raises KernelError for a stray store, GpuError for a fault, or ProcessTimedOut."""
@@ -77,24 +74,6 @@ class GpuRuns:
         if self._worker:
             return self._worker.call(function, *arguments, seconds=seconds)
         return function(*arguments)
-
-
-def _take_idle() -> Worker | None:
-    with suppress(IndexError):
-        while not (worker := _idle.pop()).alive:
-            worker.close()
-        return worker
-    return None
-
-
-@atexit.register
-def _close_idle() -> None:
-    while _idle:
-        _idle.pop().close()
-
-
-if hasattr(os, "register_at_fork"):  # a forked child must not talk to its parent's processes
-    os.register_at_fork(after_in_child=_idle.clear)
 
 
 def _with_margins(array: np.ndarray, junk: int, is_output: bool) -> np.ndarray:

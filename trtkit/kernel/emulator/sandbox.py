@@ -5,13 +5,12 @@ results are copied back. That memory is a file which both processes map. The pro
 the next call, which makes a call cheap.
 """
 
-import atexit
 import ctypes
 import mmap
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +21,7 @@ from trtkit.kernel.emulator.native import CArea, CReport, NativeLaunch
 from trtkit.kernel.emulator.sandboxed import GAP, Watch
 from trtkit.kernel.launch import Tensor
 from trtkit.kernel.module import Buffer
-from trtkit.process import Worker
+from trtkit.process import IdleProcesses, Worker
 
 MOST_LIBRARIES = 40  # a process never unloads one, so after this many it is replaced
 MOST_BYTES_KEPT = 256 * 2**20
@@ -139,38 +138,20 @@ class Sandbox:
         self._memory = memory
 
 
-_idle: list[Sandbox] = []
+_idle = IdleProcesses[Sandbox](lambda sandbox: sandbox.can_be_kept)
 
 
 @contextmanager
 def borrow_sandbox() -> Iterator[Sandbox]:
     """A sandbox for this thread alone, for the length of a `with` block."""
-    sandbox = _take_idle() or Sandbox()
+    sandbox = _idle.take() or Sandbox()
     try:
         yield sandbox
     finally:
         if sandbox.can_be_kept:
-            _idle.append(sandbox)
+            _idle.waiting.append(sandbox)
         else:
             sandbox.close()
-
-
-def _take_idle() -> Sandbox | None:
-    with suppress(IndexError):
-        while not (sandbox := _idle.pop()).can_be_kept:
-            sandbox.close()
-        return sandbox
-    return None
-
-
-@atexit.register
-def _close_idle() -> None:
-    while _idle:
-        _idle.pop().close()
-
-
-if hasattr(os, "register_at_fork"):  # a forked child must not talk to its parent's processes
-    os.register_at_fork(after_in_child=_idle.clear)
 
 
 def _nameless_file() -> int:
