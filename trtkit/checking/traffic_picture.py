@@ -11,6 +11,7 @@ from trtkit.checking.traffic_rows import WorstRequest
 from trtkit.checking.warp_requests import BANKS, LANES, SECTOR, WORD
 from trtkit.errors import InputError
 from trtkit.pictures import Picture, new_figure, picture
+from trtkit.plugin import ceil_div
 
 BLUE = "#0072b2"
 ORANGE = "#e69f00"
@@ -62,7 +63,7 @@ def _draw_banks(axes: Axes, accesses: np.ndarray) -> None:
         for byte in range(offset, offset + width)
     }
     queues = np.bincount([word % BANKS for _, word in words], minlength=BANKS)
-    even_share = -(-len(words) // BANKS)
+    even_share = ceil_div(len(words), BANKS)
     axes.bar(range(BANKS), queues, color=ORANGE)
     axes.bar(range(BANKS), np.minimum(queues, even_share), color=BLUE)
     axes.set(ylim=(0, max(4, queues.max())), ylabel="words asked for")

@@ -10,6 +10,7 @@ import numpy as np
 
 from trtkit.kernel.emulator.native import Action
 from trtkit.kernel.emulator.watching import AccessRecord
+from trtkit.plugin import ceil_div
 
 LANES = 32
 SECTOR = 32  # bytes: global memory moves in aligned pieces of this size
@@ -65,7 +66,7 @@ def _sectors(accesses: np.ndarray, request: np.ndarray) -> tuple[np.ndarray, np.
     array, offset = _columns(accesses, "array offset")
     sectors = _distinct(request, array, offset // SECTOR)
     wanted_bytes = _distinct(request, array, offset) * accesses["width"][_firsts(request)]
-    return sectors, -(-wanted_bytes // SECTOR)
+    return sectors, ceil_div(wanted_bytes, SECTOR)
 
 
 def _wavefronts(accesses: np.ndarray, request: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -13,6 +13,7 @@ from trtkit.kernel import Launch, Source
 from trtkit.kernel.dtypes import data_type
 from trtkit.kernel.nvcc import outline_for_nvcc
 from trtkit.kernel.outline import Instance
+from trtkit.kernel.source import optional_include
 
 ARCHITECTURE = 900
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
@@ -93,6 +94,6 @@ class Unit:
     def _kernels_alone(self) -> str:
         """A whole program's `main` and other host code have no place in a library."""
         libraries = self.outline.expanded.libraries
-        includes = [f"#if __has_include(<{name}>)\n#include <{name}>\n#endif" for name in libraries]
+        includes = [optional_include(name) for name in libraries]
         code = self.outline.text_without(self.outline.unneeded).splitlines()
         return "\n".join([*includes, *filter(str.strip, code), ""])

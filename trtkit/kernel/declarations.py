@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from trtkit.kernel.source import blank, only_code
+from trtkit.kernel.source import blank_directives, only_code
 
 _PARENTHESES = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
 _ATTRIBUTE = re.compile(
@@ -104,7 +104,7 @@ class Declaration:
 
 def declarations_in(text: str) -> list[Declaration]:
     """The declarations, inside namespaces too. There are none if the brackets do not match."""
-    code = re.sub(r"(?m)^\s*#.*", lambda found: blank(found[0]), only_code(text))
+    code = blank_directives(only_code(text))
     declarations: list[Declaration] = []
     scopes: list[str] = []
     start = depth = 0

@@ -17,7 +17,7 @@ from trtkit.kernel.launch import Launch
 from trtkit.kernel.outline import Instance, Outline, outline_of
 from trtkit.kernel.parameters import SIGNATURE_HEADER, signature
 from trtkit.kernel.preprocessing import as_written, expand
-from trtkit.kernel.source import MAIN_FILE, Source
+from trtkit.kernel.source import MAIN_FILE, Source, optional_include
 from trtkit.process import run_program
 
 # 177 and 550 are about unused variables, which an unfinished exercise is full of.
@@ -54,12 +54,9 @@ def programs(outline: Outline, instances: Sequence[Instance]) -> list[str]:
     expanded = outline.expanded
     bodies = [f'#line 1 "{MAIN_FILE}"\n{expanded.source.text}']
     if outline.host_functions:
-        includes = [
-            f"#if __has_include(<{name}>)\n#include <{name}>\n#endif\n"
-            for name in expanded.libraries
-        ]
+        includes = [optional_include(name) for name in expanded.libraries]
         kernels = expanded.with_origins(outline.text_without(outline.unneeded))
-        bodies.append("".join(includes) + kernels)
+        bodies.append("\n".join([*includes, kernels]))
 
     first = ["#include <stdint.h>", "#include <cuda_fp16.h>"]
     if "bfloat16" in expanded.text or any("bfloat16" in each.cpp for each in instances):

@@ -91,6 +91,16 @@ def only_code(text: str) -> str:
     return _NOT_CODE.sub(lambda found: blank(found[0]), text)
 
 
+def blank_directives(text: str) -> str:
+    """`text` with spaces in place of the lines that begin with #."""
+    return re.sub(r"(?m)^\s*#.*", lambda found: blank(found[0]), text)
+
+
+def optional_include(name: str) -> str:
+    """The lines that include a library's header, if the compiler has it."""
+    return f"#if __has_include(<{name}>)\n#include <{name}>\n#endif"
+
+
 def blank(text: str) -> str:
     """Spaces in place of all but the line ends, so that what follows keeps its place."""
     return re.sub(r"[^\n]", " ", text)

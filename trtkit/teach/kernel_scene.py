@@ -13,6 +13,7 @@ from trtkit.kernel import Launch, Source
 from trtkit.kernel.emulator.findings import Actor, KernelFinding
 from trtkit.kernel.emulator.native import Action, Problem
 from trtkit.kernel.emulator.watching import AccessRecord, Observation, RecordedArray
+from trtkit.plugin import ceil_div
 from trtkit.plugin.on_cpu import Work
 
 MOST_CELLS = 20_000
@@ -108,7 +109,7 @@ def _declared_type(source: Source, name: str) -> np.dtype:
 
 
 def _grid(work: Work, array: RecordedArray, dtype: np.dtype) -> Grid:
-    size = -(-array.nbytes // dtype.itemsize)
+    size = ceil_div(array.nbytes, dtype.itemsize)
     shape = (size // array.columns, array.columns) if array.columns else (size,)
     role: Literal["input", "output", "shared"] = "shared" if array.is_shared else "output"
     values = []

@@ -10,6 +10,7 @@ from matplotlib.colors import ListedColormap
 
 from trtkit.errors import InputError
 from trtkit.pictures import Picture, new_figure, picture
+from trtkit.plugin import ceil_div
 from trtkit.teach.kernel_scene import Grid, Scene, Touch
 
 EMPTY, FILLED, READ, WRITTEN, BOTH, RACED = range(6)
@@ -66,7 +67,7 @@ def draw(scene: Scene, view: View, errors: Sequence[str] = ()) -> Picture:
     quoted += [line for error in errors for line in textwrap.wrap(f"Error: {error}", 110)]
     widths = [grid.columns + 2 for grid in scene.grids]
     inches_a_cell = min(0.4, 9 / sum(widths))
-    rows = max(-(-grid.size // grid.columns) for grid in scene.grids)
+    rows = max(ceil_div(grid.size, grid.columns) for grid in scene.grids)
     figure = new_figure(9, min(rows * inches_a_cell, 5) + 0.8 + 0.17 * len(quoted))
     panels = figure.subplots(1, len(widths), width_ratios=widths, squeeze=False)[0]
     for number, axes in enumerate(panels):

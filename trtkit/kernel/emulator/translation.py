@@ -10,7 +10,7 @@ from trtkit.kernel.emulator.support import Support, headers_for
 from trtkit.kernel.outline import Instance
 from trtkit.kernel.parameters import SIGNATURE_HEADER, signature
 from trtkit.kernel.preprocessing import Expanded
-from trtkit.kernel.source import blank, only_code
+from trtkit.kernel.source import blank, blank_directives, only_code, optional_include
 
 INCLUDE = Path(__file__).parent / "include"
 _ALIGNMENT = r"\b(?:__align__|alignas|__attribute__)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
@@ -34,7 +34,7 @@ def translate(support: Support, instances: Sequence[Instance], *, watched: bool)
     own, standard, _ = headers_for(expanded.libraries)
     if "bfloat16" in text or any("bfloat16" in each.cpp for each in instances):
         own.append("cuda_bf16.h")
-    lines = [f"#if __has_include(<{name}>)\n#include <{name}>\n#endif" for name in standard]
+    lines = [optional_include(name) for name in standard]
     lines += [f'#include "{INCLUDE / name}"' for name in ["cuda_fp16.h", *own, "last.h"]]
     lines += [expanded.with_origins(text), '#line 1 "trtkit_exports"', SIGNATURE_HEADER]
     for number, instance in enumerate(instances):
@@ -61,7 +61,7 @@ def _mark_ends(text: str, closing_braces: Sequence[int]) -> str:
 
 
 def _translate_shared(expanded: Expanded, text: str, watched: bool) -> str:
-    code = re.sub(r"(?m)^\s*#.*", lambda found: blank(found[0]), only_code(text))
+    code = blank_directives(only_code(text))
     for found in reversed(list(_SHARED.finditer(code))):
         start = found.end() - len(found[0].lstrip())
         statement = code[start : found.end()]

@@ -16,6 +16,7 @@ from trtkit.checking.warp_requests import WORD, group_numbers
 from trtkit.kernel import Source
 from trtkit.kernel.emulator.native import Action
 from trtkit.kernel.emulator.watching import AccessRecord
+from trtkit.plugin import ceil_div
 from trtkit.teach.marking.kernels import KernelTask
 
 
@@ -73,7 +74,7 @@ def _spending(record: AccessRecord, counts: Traffic) -> dict[Spent, int]:
     is_shared = np.array([array.is_shared for array in record.arrays])[accesses["array"]]
     reads = accesses[~is_shared & (accesses["action"] != Action.WRITE)]
     thread = group_numbers(accesses["block"], accesses["thread"])
-    words = -(-accesses["width"].astype(int) // WORD)  # or one memcpy would count as one access
+    words = ceil_div(accesses["width"].astype(int), WORD)  # or a memcpy would count as one access
     return {
         Spent.SECTORS: counts.sectors,
         Spent.CONFLICTS: counts.bank_conflicts,
