@@ -64,9 +64,7 @@ def measure(name: str, dtype: str, peers: Sequence[str]) -> Row:
                     timers[peer] = _torch(
                         plugin, inputs[-1], expected, compiled=peer == "torch.compile"
                     )
-            except (
-                Exception
-            ) as error:  # a peer may be missing, or lack this type, in any way it likes
+            except Exception as error:  # a peer may be missing, or lack this type
                 skipped[peer] = " ".join(str(error).split())[:160]
         row = Row.of(
             name, dtype, ran_on, race(timers, rounds=5 if why_no_gpu() else 15), skipped=skipped

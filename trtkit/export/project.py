@@ -86,9 +86,8 @@ def export_cpp(
     if isinstance(model_or_plugin, Plugin):
         samples = samples_of(model_or_plugin, given, [])
         model = plugin_model(model_or_plugin, *max(samples, key=_fullness).inputs)
-        if (saved := model_or_plugin.from_stored(model_or_plugin.stored_fields())) != samples[
-            0
-        ].plugin:
+        saved = model_or_plugin.from_stored(model_or_plugin.stored_fields())
+        if saved != samples[0].plugin:
             samples += samples_of(saved, given, [])
     else:
         if given:

@@ -23,16 +23,13 @@ def decode(file: Path | io.BytesIO, name: str) -> np.ndarray:
     Image.init()
     try:
         with (
-            warnings.catch_warnings(
-                action="ignore"
-            ),  # Pillow warns of large sizes and odd metadata
+            warnings.catch_warnings(action="ignore"),  # Pillow warns of sizes and odd metadata
             Image.open(file, formats=[each for each in FORMATS if each in Image.OPEN]) as image,
         ):
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            image.draft(
-                "L", (WORKING_SIDE // 2, WORKING_SIDE // 2)
-            )  # a JPEG can decode at a smaller size
+            # A JPEG can decode at a smaller size.
+            image.draft("L", (WORKING_SIDE // 2, WORKING_SIDE // 2))
             ImageOps.exif_transpose(image, in_place=True)
             return to_grey(image)
     except Image.DecompressionBombError:

@@ -88,9 +88,9 @@ def locate(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     dark_ink, digit = found
     mask = np.zeros(darkest.shape, bool)
     mask[*digit.T] = True
-    return grey if dark_ink else 1 - grey, mask.repeat(cell, 0).repeat(cell, 1)[
-        : len(grey), : grey.shape[1]
-    ]
+    height, width = grey.shape
+    in_pixels = mask.repeat(cell, 0).repeat(cell, 1)[:height, :width]
+    return grey if dark_ink else 1 - grey, in_pixels
 
 
 def stroke_score(mark: np.ndarray, page: np.ndarray, depth: np.ndarray) -> float:

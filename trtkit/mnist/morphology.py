@@ -26,9 +26,8 @@ def cells(values: np.ndarray, side: int, combine: Callable[..., np.ndarray]) -> 
 
 def connected(mask: np.ndarray) -> Iterator[np.ndarray]:
     """The (row, column) pairs of each connected part of `mask`."""
-    width = (
-        mask.shape[1] + 1
-    )  # a spare column keeps one row's end from touching the next row's start
+    # A spare column keeps one row's end from touching the next row's start.
+    width = mask.shape[1] + 1
     steps = [down * width + across for down in (-1, 0, 1) for across in (-1, 0, 1)]
     unseen = set((np.argwhere(mask) @ (width, 1)).tolist())
     while unseen:

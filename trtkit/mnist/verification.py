@@ -47,9 +47,8 @@ class Reading:
 def batch_range(engine: Engine, profile: int) -> tuple[int, int]:
     """The smallest and largest batch of a profile, once the engine is seen to be one for digits."""
     tensors = engine.io_tensors(profile)
-    if [tensor.shape[1:] for tensor in tensors] != [(1, 28, 28), (10,)] or tensors[
-        0
-    ].dtype.kind != "f":
+    shapes = [tensor.shape[1:] for tensor in tensors]
+    if shapes != [(1, 28, 28), (10,)] or tensors[0].dtype.kind != "f":
         raise InputError(
             f"An engine for digits takes Nx1x28x28 and gives Nx10, but this has {tensors}. "
             "Make one with `trtkit build`."

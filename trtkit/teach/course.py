@@ -24,9 +24,8 @@ def copy_course(folder: Path) -> tuple[list[Path], list[Path]]:
             raise InputError(
                 f"Cannot make {target.parent}: {error.strerror}. Choose a writable folder."
             ) from None
-        with replacing(
-            target
-        ) as file:  # not shutil.copy, which would keep a read-only install's permissions
+        # Not shutil.copy, which would keep a read-only install's permissions.
+        with replacing(target) as file:
             file.write(source.read_bytes())
         copied.append(target)
     return copied, kept

@@ -147,10 +147,8 @@ class DigitExplorer(widgets.VBox):
             if read:
                 try:
                     image = read()
-                    self._source = (
-                        name,
-                        lambda: image,
-                    )  # a change of precision need not decode it again
+                    # A change of precision need not decode it again.
+                    self._source = (name, lambda: image)
                     headline, detail, png = self._classify(name, image)
                 except TrtkitError as error:
                     headline = "Error"

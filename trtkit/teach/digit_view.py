@@ -83,6 +83,5 @@ def _mosaic(maps: np.ndarray) -> np.ndarray:
     """Eight to a row, scaled to their largest value, with a gap between them."""
     scaled = maps.astype(np.float32) / max(float(maps.max()), 1e-6)
     padded = np.pad(scaled, [(0, 0), (0, 1), (0, 1)], constant_values=np.nan)
-    return np.vstack([np.hstack(list(padded[row : row + 8])) for row in range(0, len(maps), 8)])[
-        :-1, :-1
-    ]
+    rows = [np.hstack(list(padded[first : first + 8])) for first in range(0, len(maps), 8)]
+    return np.vstack(rows)[:-1, :-1]
