@@ -126,7 +126,7 @@ function readsJustBefore(write) {
 function allReadsBefore(scene, touches, write) {
   const warpOf = (touch) => `${touch.launch} ${touch.block} ${Math.floor(touch.thread / LANES)}`;
   const lastOfWarp = new Map();
-  const previousInWarp = touches.map((touch) => {
+  const previousInWarp = scene.shuffles && touches.map((touch) => {
     const previous = lastOfWarp.get(warpOf(touch));
     lastOfWarp.set(warpOf(touch), touch);
     return previous;

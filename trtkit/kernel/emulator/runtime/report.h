@@ -98,8 +98,6 @@ struct Reporter {
         return {block, thread, action, {site(return_address)}};
     }
 
-    bool has(Problem problem) const { return share->report->findings[problem].found; }
-
     // The caller adds whatever else it knows to the finding that this returns.
     Finding& note(Problem problem, const Actor& actor) {
         if (problem < Race) share->report->stopped = true;
