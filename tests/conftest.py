@@ -7,7 +7,8 @@ from hypothesis import HealthCheck, settings
 
 import trtkit
 from trtkit.engine import backends
-from trtkit.kernel.gpu.device import why_no_gpu
+from trtkit.errors import BackendError
+from trtkit.kernel.gpu.device import find_nvcc, why_no_gpu
 from trtkit.plugin import registry
 
 settings.register_profile(
@@ -25,6 +26,14 @@ def pytest_runtest_setup(item):
 def pytest_xdist_auto_num_workers():
     """With a GPU, -n auto runs the tests one at a time: one of them counts the card's free memory."""
     return None if why_no_gpu() else 0
+
+
+@pytest.fixture(scope="session")
+def nvcc():
+    try:
+        return find_nvcc()
+    except BackendError as error:
+        pytest.skip(str(error))
 
 
 def on_gpu(*values):

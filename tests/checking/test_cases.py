@@ -11,7 +11,6 @@ from tests.support import define_add, python
 from trtkit import Launch, Plugin, plugins
 from trtkit.checking import examining
 from trtkit.checking.accesses import record_accesses
-from trtkit.kernel import compilers
 from trtkit.kernel.emulator.native import Action
 from trtkit.plugin import scratch, tactic
 from trtkit.plugins.digit_net import SIZES
@@ -207,11 +206,7 @@ def test_what_the_emulator_lacks_is_checked_on_the_gpu_in_another_process(body, 
     assert define_add(1)()(np.zeros(1, np.float32), device="gpu")[0] == 1
 
 
-def test_nothing_passes_that_nvcc_would_refuse():
-    try:
-        compilers.find_nvcc()
-    except trtkit.TrtkitError as error:
-        pytest.skip(str(error))
+def test_nothing_passes_that_nvcc_would_refuse(nvcc):
     source = """float positive(float v) { return v > 0 ? v : 0; }
     __global__ void relu(const float* x, float* y, int n) {
         int i = blockIdx.x * blockDim.x + threadIdx.x;

@@ -30,6 +30,7 @@ def test_counts_equal_those_of_nsight_compute():
 
 def test_counts_equal_those_recorded_from_nsight_compute():
     card = json.loads(profiled.RECORDED.read_text())["counts"]
+    assert profiled.everything().keys() == card.keys()
     cases = profiled.lessons("1[01]_*") | {name: profiled.specimen(name) for name in profiled.AGREE}
     assert {name: case.counts() for name, case in cases.items()} == {name: card[name] for name in cases}
 

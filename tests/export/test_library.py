@@ -17,9 +17,9 @@ from filelock import FileLock
 
 from tests.export import library
 from tests.support import python
-from trtkit.errors import BackendError, InputError
+from trtkit.errors import InputError
 from trtkit.export.samples import Sample, cases_file, samples_of
-from trtkit.kernel.gpu.device import find_nvcc, why_no_gpu
+from trtkit.kernel.gpu.device import why_no_gpu
 from trtkit.plugins import BatchTile, MaxPool, ResizeNearest
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="the project needs Linux")]
@@ -31,11 +31,7 @@ def run(*command):
 
 
 @pytest.fixture(scope="module")
-def built(pytestconfig):
-    try:
-        nvcc = find_nvcc()
-    except BackendError:
-        pytest.skip("needs nvcc")
+def built(pytestconfig, nvcc):
     if not shutil.which("cmake"):
         pytest.skip("needs cmake")
     folder = pytestconfig.cache.mkdir("exported project")  # kept, so that only changes are compiled again

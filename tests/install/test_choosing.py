@@ -65,11 +65,7 @@ def test_the_choice(machine, driver, capability, nvcc, expected, words):
     assert words in " ".join(choice.obstacles) and bool(words) == bool(choice.obstacles)
 
 
-def test_a_real_nvcc_is_read_rightly():
-    try:
-        nvcc = compilers.find_nvcc()
-    except BackendError:
-        pytest.skip("needs nvcc")
+def test_a_real_nvcc_is_read_rightly(nvcc):
     assert (steps.toolkit_of(nvcc) / "include/cuda.h").is_file()
     assert fit.why_nvcc_is_unfit(fit.Card("A100", (8, 0), 99), nvcc) is None
     assert "cannot compile for the C2050" in fit.why_nvcc_is_unfit(fit.Card("C2050", (2, 0), 99), nvcc)

@@ -24,14 +24,6 @@ def sources_of(plugin):
     return list(filter(None, [plugin.source, plugin.tuned_source, *(mark.source for mark in marks)]))
 
 
-@pytest.fixture
-def nvcc():
-    try:
-        return compilers.find_nvcc()
-    except BackendError as error:
-        pytest.skip(str(error))
-
-
 @pytest.mark.parametrize("plugin", SHIPPED)
 def test_nvcc_compiles_every_shipped_kernel(nvcc, plugin):
     for source in sources_of(plugin):

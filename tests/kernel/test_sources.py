@@ -17,14 +17,6 @@ def no_nvcc(monkeypatch):
     monkeypatch.setattr(kernel.nvcc, "find_nvcc", refuse)
 
 
-@pytest.fixture
-def nvcc():
-    try:
-        compilers.find_nvcc()
-    except compilers.BackendError as error:
-        pytest.skip(str(error))
-
-
 def with_body(body):
     return f"// asm in a comment is fine\n__global__ void k(float* y, int n) {{\n{body}\n}}"
 
