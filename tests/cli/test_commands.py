@@ -110,6 +110,7 @@ FILES = {
         ("build --saveEngine=folder --backend=cpu", "Cannot write"),
         ("build --saveEngine=missing/e --backend=cpu", "Cannot write"),
         ("infer --loadEngine=old --backend=cpu", "An engine for digits"),
+        ("infer --scaling=255", "Cannot read --scaling"),
         ("lab text --copy-only", "Cannot"),
         ("bench --case=nothing", "The cases are"),
     ],

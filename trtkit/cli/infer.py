@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from trtkit.mnist.verification import Reading
 
 SHADES = " .:-=+*#%@"
+SCALING_HINT = (
+    "If the model was trained on other values for paper and ink, give them: "
+    "--scaling=-1,1 or --scaling=0,255, for example."
+)
 
 
 def infer(
@@ -26,6 +30,9 @@ def infer(
     seed: Annotated[
         int | None, typer.Option(min=0, help="Makes the random choice repeatable.")
     ] = None,
+    scaling: Annotated[
+        str, typer.Option(help="The values that the model takes for paper and ink, such as -1,1.")
+    ] = "0,1",
     precision: Precision = None,
     backend: Backend = "auto",
     plugins: Plugins = None,
@@ -42,6 +49,8 @@ def infer(
         raise InputError(
             "A saved engine has its precision already. Give --precision to `trtkit build`."
         )
+    levels = _parse_scaling(scaling)
+    is_users_engine = load_engine is not None
     import_plugins(plugins)
     pictures = [(str(path), mnist.read_digit(path)) for path in images or []]
     with tempfile.TemporaryDirectory() as scratch:
@@ -54,10 +63,13 @@ def infer(
     random = np.random.default_rng(seed)
     with engine:
         runs = [
-            (engine.io_tensors(n)[0], answers(engine, n, pictures, random))
+            (engine.io_tensors(n)[0], answers(engine, n, pictures, random, levels))
             for n in range(len(engine.profiles))
         ]
     failed = sum(not answer.passed for _, given in runs for answer in given)
+    hint = (
+        f"The input was scaled to {scaling}. {SCALING_HINT}" if failed and is_users_engine else None
+    )
 
     if as_json:
         profiles = [
@@ -70,6 +82,7 @@ def infer(
                 "backend": engine.backend,
                 "ran_on": engine.ran_on,
                 "profiles": profiles,
+                "hint": hint,
             }
         )
     else:
@@ -84,7 +97,19 @@ def infer(
             else "PASSED"
         )
         out.print(f"\n{verdict} on {engine.ran_on}")
+        if hint:
+            out.print(hint)
     raise typer.Exit(1 if failed else 0)
+
+
+def _parse_scaling(text: str) -> tuple[float, float]:
+    try:
+        paper, ink = map(float, text.split(","))
+    except ValueError:
+        raise InputError(
+            f"Cannot read --scaling {text}. Write the values for paper and ink, such as -1,1."
+        ) from None
+    return paper, ink
 
 
 def _as_dict(answer: "Reading") -> dict[str, Any]:

@@ -1,9 +1,9 @@
 """The running example: handwritten digits, a small network with plugins, and a check of it."""
 
 from trtkit.mnist.data import sample_digit, sample_path, test_set
+from trtkit.mnist.engines import classify, softmax, to_batch, to_scores
 from trtkit.mnist.images import read_digit
 from trtkit.mnist.network import PRECISIONS, model
-from trtkit.mnist.verification import classify, softmax
 
 __all__ = [
     "PRECISIONS",
@@ -14,4 +14,6 @@ __all__ = [
     "sample_path",
     "softmax",
     "test_set",
+    "to_batch",
+    "to_scores",
 ]
