@@ -111,6 +111,26 @@ def test_a_bold_digit_that_fills_the_frame(digit):
         assert np.abs(read_digit(encode(image)) - with_room).mean() < 0.06
 
 
+def on_a_pad(points, width, ground):
+    """A line drawn with a round pen on a 200x200 pad."""
+    pad = Image.new("RGBA", (200, 200), ground)
+    pen = ImageDraw.Draw(pad)
+    pen.line(points, "black", width)
+    for point in points:
+        pen.circle(point, width / 2, "black")
+    return encode(pad)
+
+
+@pytest.mark.parametrize("ground", ["white", (0, 0, 0, 0)], ids=["white", "clear"])
+@pytest.mark.parametrize("width", [4, 15, 25])
+def test_a_1_from_edge_to_edge_is_read_and_a_dot_is_not(classify, width, ground):
+    for top, bottom in [(100, 100), (130, 70), (10, 10)]:
+        assert classify(read_digit(on_a_pad([(top, 0), (bottom, 200)], width, ground))) == 1
+    for end in [(100, 100), (104, 103)]:
+        with pytest.raises(InputError, match="no digit"):
+            read_digit(on_a_pad([(100, 100), end], width, ground))
+
+
 @pytest.mark.parametrize("side", [16, 32, 64, 1000])
 def test_other_sizes(classify, side):
     pictures = [written(digit, (side, side), side, (0, 0)) for digit in range(10)]
@@ -242,7 +262,7 @@ def test_any_picture_gives_a_usable_array_or_is_called_blank(height, width, dens
     try:
         digit = read_digit(encode(pixels))
     except InputError as error:
-        assert "blank" in str(error)
+        assert "no digit" in str(error)
     else:
         assert (digit.shape, digit.dtype) == ((28, 28), np.float32)
         assert 0 <= digit.min() < digit.max() <= 1

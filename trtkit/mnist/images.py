@@ -41,6 +41,8 @@ def read_digit(
             dark_ink = paper - grey.min() > grey.max() - paper
             return (1 - grey if dark_ink else grey).astype(np.float32)
         if (found := locate(with_margin(grey))) and (ink := lift(*found)) is not None:
+            if max(ink[bounds(ink > 0)].shape) < 2.8 * stroke_width(ink):
+                raise InputError(f"{name} shows no digit, only a dot. Write one digit, larger.")
             return frame(ink)
     raise InputError(
         f"{name} looks blank: no digit stands out. Use a bolder pen, more light or a closer view."
@@ -54,7 +56,8 @@ def with_margin(grey: np.ndarray) -> np.ndarray:
     light_paper = level[[0, 0, -1, -1], [0, -1, 0, -1]].mean() + np.concatenate(edges).mean() > 1
     ink = level < 0.5 if light_paper else level > 0.5
     two_tone = (abs(level - 0.5) < 0.2).mean() < 0.15
-    if two_tone and ink.mean() < 0.75 and ink[bounds(ink, margin=2)].shape == ink.shape:
+    spans = np.equal(ink[bounds(ink, margin=2)].shape, ink.shape)
+    if two_tone and ink.mean() < (0.75 if spans.all() else 0.2 if spans.any() else 0):
         return np.pad(grey, max(grey.shape) // 8, constant_values=np.median(grey[~ink]))
     return grey
 
@@ -142,11 +145,16 @@ def lift(grey: np.ndarray, mask: np.ndarray) -> np.ndarray | None:
     return digit * np.clip((ink - 0.25) / 0.5, 0, 1)
 
 
+def stroke_width(ink: np.ndarray) -> float:
+    """A stroke's area is its width times half its outline."""
+    outline = np.hypot(*np.gradient(np.pad(ink, 2))).sum()
+    return 2 * ink.sum() / outline
+
+
 def frame(ink: np.ndarray) -> np.ndarray:
     """Thicken thin strokes, fit the digit into the box and put its centre of mass in the middle."""
     ink = np.pad(ink, 16)
-    outline = np.hypot(*np.gradient(ink)).sum()
-    missing = STROKE * max(ink[bounds(ink > 0)].shape) - 2 * ink.sum() / outline
+    missing = STROKE * max(ink[bounds(ink > 0)].shape) - stroke_width(ink)
     ink = around(ink, max(0, round(missing / 2)), np.maximum)
     ink = ink[bounds(ink > 0)]
     ink = resize(ink, BOX / max(ink.shape), Image.Resampling.LANCZOS).clip(0, 1)
