@@ -103,7 +103,7 @@ class Examination:
     def _examine(self) -> Verdict | None:
         try:
             modules = self._compile_for_cpu()
-            failure = self._on_cpu()
+            failure = self._on_cpu(modules)
         except (UnsupportedError, BackendError) as error:
             if why_no_gpu():
                 return not_yet(CANNOT_BE_CHECKED, str(error))
@@ -134,11 +134,11 @@ class Examination:
         with ThreadPoolExecutor() as pool:
             self.asked_nvcc = all(list(pool.map(ask, self._launches)))
 
-    def _on_cpu(self) -> Verdict | None:
+    def _on_cpu(self, modules: Sequence[EmulatedModule]) -> Verdict | None:
+        by_type = {module.dtype: module for module in modules}
+        runner = partial(run_emulated, modules=by_type, seconds=self._seconds)
         try:
-            return self._try_all(
-                partial(run_emulated, seconds=self._seconds), EmulatedModule.ran_on
-            )
+            return self._try_all(runner, EmulatedModule.ran_on)
         except ProcessTimedOut as error:
             fix = "Look for a loop that never ends, or pass smaller shapes or more seconds."
             return not_yet(diagnosis.UNFINISHED, f"{error} {fix}")

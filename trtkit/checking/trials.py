@@ -1,6 +1,6 @@
 """One case, run by one tactic, and held against the reference."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,9 +9,8 @@ import numpy as np
 from trtkit.checking.cases import Case
 from trtkit.checking.comparing import wrong_elements
 from trtkit.kernel import Launch
-from trtkit.kernel.emulator.building import Build
 from trtkit.kernel.emulator.findings import KernelFinding
-from trtkit.kernel.emulator.module import emulate
+from trtkit.kernel.emulator.module import EmulatedModule
 from trtkit.kernel.emulator.native import Problem
 from trtkit.kernel.emulator.sandboxed import Watch
 from trtkit.kernel.emulator.watching import Observation, observe
@@ -31,6 +30,7 @@ class KernelRun:
     written: list[np.ndarray]
     launches: Sequence[Launch]
     observation: Observation | None = None  # a GPU cannot be watched
+    may_read_junk: bool = False  # it did, or nothing has shown that it does not
 
     @property
     def problems(self) -> frozenset[Problem]:
@@ -134,15 +134,17 @@ def try_case(case: Case, tactic: binding.Tactic, runner: Runner) -> Trial | None
     if not runs[0].launches and tactic.name != "plain":
         return None
     may_be_unwritten = any(runs[0].looks_unwritten(n).any() for n in range(case.plugin.num_outputs))
-    if may_be_unwritten or runs[0].problems & READS_JUNK or not runs[0].observation:
+    if may_be_unwritten or runs[0].may_read_junk:
         for junk in JUNK[1:]:
             if not runs[-1].stopped:
                 runs.append(runner(work, junk))
     return Trial(case, runs)
 
 
-def run_emulated(work: Work, junk: int, seconds: float) -> KernelRun:
-    """Run on the CPU, watched, in another process."""
-    module = emulate(work.tactic.source, work.dtype, Build.WATCHED)
-    observation = observe(module, work.buffers, work.bind, Watch(junk, seconds))
-    return KernelRun(junk, observation.arrays, observation.launches, observation)
+def run_emulated(
+    work: Work, junk: int, modules: Mapping[np.dtype, EmulatedModule], seconds: float
+) -> KernelRun:
+    """Run on the CPU, watched, in another process. `modules` has one for each type of input."""
+    observation = observe(modules[work.dtype], work.buffers, work.bind, Watch(junk, seconds))
+    read_junk = bool(observation.problems & READS_JUNK)
+    return KernelRun(junk, observation.arrays, observation.launches, observation, read_junk)
