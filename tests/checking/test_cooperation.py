@@ -58,6 +58,10 @@ int main(int, char** words) {
         cudaDeviceSynchronize();
     }
 }"""
+# What the manual's table counts. The last one hangs.
+SANITIZER_FINDS = """warp_barrier fence_for_barrier barrier_in_branch no_barrier two_barriers tree_no_barrier late_zero
+    tree_barrier_inside shuffles_no_barrier lockstep scan_overwrites lucky_order past_dynamic cub_reuse one_word
+    other_half copies_race one_best misaligned shuffle_in_branch""".split()  # noqa: SIM905
 
 
 @pytest.fixture(scope="session")
@@ -92,8 +96,7 @@ def sanitize(tmp_path_factory):
 
 @pytest.mark.gpu
 @named(RIGHT + WRONG)
-def test_check_finds_all_that_compute_sanitizer_finds(specimen, sanitize, record_property):
+def test_check_finds_all_that_compute_sanitizer_finds(specimen, sanitize):
     tools = sanitize(specimen)
-    record_property("tools", " ".join(tools))
     assert not tools or specimen in WRONG
-    assert tools or specimen.name not in ("no_barrier", "past_dynamic"), "the sanitizer is not working"
+    assert tools or specimen.name not in SANITIZER_FINDS, "the sanitizer is not working"
