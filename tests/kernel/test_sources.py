@@ -49,6 +49,8 @@ def test_what_nvcc_refuses_is_refused_without_it(body, said, no_nvcc):
         ("nvcuda::wmma::fill_fragment(y, 0);", "wmma", "tensor cores"),
         ("cub::BlockScan<int, 32> scan;", "cub::BlockScan", "CUB beyond"),
         ("__nv_fp8_e4m3 small;", "__nv_fp8_e4m3", "floats of 8 bits"),
+        ("__shared__ cooperative_groups::block_tile_memory<128> room;", "block_tile_memory", "tiles of more"),
+        ("cudaFree(y);", "cudaFree", "calls to CUDA's runtime"),
         ("cooperative_groups::this_grid().sync();", r"this_grid\(\).sync", "barriers across the grid"),
     ],
 )

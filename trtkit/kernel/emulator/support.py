@@ -39,9 +39,11 @@ LACKING = {
     rf"|\bcuda::std::(?:{_LACKING_LIBCU})\b",
     "cuRAND": r"\bcurand(?:State\w*|_\w+)",
     "asynchronous copies": r"\b__pipeline_\w+|\bmemcpy_async\b",
+    "tiles of more than 32 threads": r"\bblock_tile_memory\b",
     "clusters": r"\bthis_cluster\b|\b__cluster_dims__",
     "barriers across the grid": r"\bgrid\.sync\b|\bsync\(grid\)|\bthis_grid\(\)\.sync\b",
     "launches from a kernel": r"<<<|\bcudaGraph\w+",
+    "calls to CUDA's runtime from a kernel": r"\bcuda(?:Malloc|Free|Mem(?:cpy|set)Async)(?=\s*\()",
 }
 _HOST_ONLY = re.compile(r"(?<![\w.>])(?:rand\s*\(\s*\)|srand\s*\(|exit\s*\(|std::cout\b)")
 

@@ -118,6 +118,19 @@ inline thread_group tiled_partition(const any_group& parent, unsigned size) {
     return tile_of(parent, size);
 }
 
+// The lanes with the caller's label. The groups are numbered in the order of their first lanes.
+template <class T>
+TRTKIT_INLINE coalesced_group labeled_partition(coalesced_group parent, T label) {
+    unsigned alike = trtkit::match_any(parent.mask, label);
+    unsigned first = alike & -alike;
+    unsigned firsts = __ballot_sync(parent.mask, first == 1u << trtkit::lane());
+    return coalesced_group(alike, __popc(firsts & (first - 1)), __popc(firsts));
+}
+
+TRTKIT_INLINE coalesced_group binary_partition(coalesced_group parent, bool side) {
+    return coalesced_group(trtkit::match_any(parent.mask, int(side)), side, 2);
+}
+
 inline thread_block this_thread_block() { return {}; }
 inline grid_group this_grid() { return {}; }
 TRTKIT_INLINE coalesced_group coalesced_threads(int line = __builtin_LINE()) {
