@@ -1,18 +1,12 @@
-"""The kernel explorer in real JupyterLab. Set TRTKIT_SCREENSHOTS to a folder to see it."""
+"""The kernel explorer in real JupyterLab."""
 
 import re
-from pathlib import Path
-
-import nbformat
-import pytest
-
-pytest.importorskip("playwright.sync_api")
 
 from tests.checking.profiled import lesson_sources
-from tests.teach import test_browser
-from tests.teach.test_browser import expect, run_all, screenshots
+from tests.teach import lab
+from tests.teach.lab import expect, screenshots
 
-pytestmark, server, page = test_browser.pytestmark, test_browser.server, test_browser.page
+pytestmark = lab.IN_BROWSER
 LESSON = lesson_sources("1[01]_*")
 CELLS = {
     "tree_sum": ("tree_sum", LESSON["tree_sum"], (2, 64)),
@@ -29,11 +23,7 @@ def open_explorers(server, page):
         texts[0] += f"\n{name}_{len(texts)} = {source!r}"
         x = f"np.arange({shape[0] * shape[1]}, dtype='f').reshape{shape}"
         texts.append(f"KernelExplorer(as_plugin({name!r}, {name}_{len(texts)}), {x})")
-    kernel = {"name": "python3", "display_name": "Python 3"}
-    book = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, texts)), metadata={"kernelspec": kernel})
-    nbformat.write(book, Path(server["root_dir"], "explorers.ipynb"))
-    page.set_viewport_size({"width": 1280, "height": 720})
-    run_all(page, f"{server['url']}lab/workspaces/kernels/tree/explorers.ipynb?token={server['token']}")
+    lab.run_cells(page, server, texts)
     expect(page.locator(".trtkit-kernel")).to_have_count(len(CELLS), timeout=180_000)
     return {name: page.locator(".trtkit-kernel").nth(number) for number, name in enumerate(CELLS)}
 
@@ -61,8 +51,13 @@ def step_through_barriers_by_keyboard(page, tree):
     assert marked(tree, "sums", "read") == [3, 35] and marked(tree, "y", "empty") == [0, 1]
     expect(tree.locator(".line.written")).to_contain_text("sums[t] += sums[t + half]")
     screenshots(page, tree, "kernel-steps")
+    tree.get_by_label("Number").fill("")
+    page.keyboard.press("Tab")
+    expect(tree.get_by_label("Number")).to_have_value("3")
 
     tree.get_by_label("Step", exact=True).select_option("-1")
+    tree.locator('.grid[data-name="x"]').press("ArrowDown")
+    expect(tree.get_by_role("status")).to_contain_text("x[0, 16] = 16 is read by thread 16")
     tree.locator('.grid[data-name="y"]').press("ArrowRight")
     expect(tree.get_by_role("status")).to_contain_text("y[1] = 6112 was written by thread 0 of block 1")
     assert marked(tree, "x", "read") == list(range(64, 128))
@@ -97,13 +92,9 @@ def test_the_kernel_explorer(server, page):
     expect(explorers["broken"].get_by_role("alert")).to_contain_text("<b>t</b>")
     screenshots(page, explorers["broken"], "kernel-error")
 
-    room = page.locator(".jp-WindowedPanel-outer").bounding_box()
-    for explorer in explorers.values():
-        box = explorer.bounding_box()
-        assert box["height"] <= room["height"] and box["x"] + box["width"] <= room["x"] + room["width"]
-    overflows = "(all) => all.some((e) => e.scrollWidth > e.clientWidth || e.scrollHeight > e.clientHeight)"
-    assert not page.locator(".trtkit-kernel .grids").evaluate_all(overflows)
-
-    expect(race).to_have_css("background-color", "rgb(255, 255, 255)")
-    page.emulate_media(color_scheme="dark")
-    expect(race).to_have_css("background-color", "rgb(17, 17, 17)")
+    for width in (2200, 900, 1280):
+        lab.set_width(page, width)
+        for explorer in explorers.values():
+            lab.assert_fits(page, explorer, in_height=width >= 1280)
+        screenshots(page, explorers["tree_sum"], f"kernel-{width}")
+    lab.assert_follows_the_theme(page, race)

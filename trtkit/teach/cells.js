@@ -1,42 +1,45 @@
-// An input grid and an output grid. Pointing at an output cell, or tabbing to it, marks the inputs behind it.
-function grid(title, rows, kind) {
-  const figure = document.createElement("figure");
-  figure.style.margin = "0";
-  const caption = figure.appendChild(document.createElement("figcaption"));
-  caption.textContent = `${title}: ${rows.length} rows, ${rows[0]?.length ?? 0} columns`;
-  const table = figure.appendChild(document.createElement("table"));
-  table.className = `trtkit-cells ${kind}`;
-  const label = (line, text) => (line.appendChild(document.createElement("th")).textContent = text);
+// An input grid and an output grid. Pointing at an output cell marks the inputs behind it.
+function addGrid(parent, kind, rows) {
+  const figure = add(parent, "figure");
+  const columns = rows[0]?.length ?? 0;
+  add(figure, "figcaption", "", `${kind}: ${rows.length} rows, ${columns} columns`);
+  const table = add(figure, "table", `trtkit-cells ${kind}`);
   const head = table.insertRow();
-  ["", ...(rows[0] ?? []).keys()].forEach((text) => label(head, text));
+  ["", ...Array(columns).keys()].forEach((text) => add(head, "th", "", text));
   const cells = rows.flatMap((row, number) => {
     const line = table.insertRow();
-    label(line, number);
-    return row.map((value) => Object.assign(line.insertCell(), { textContent: value }));
+    add(line, "th", "", number);
+    return row.map((value) => add(line, "td", "", value));
   });
-  return [figure, cells];
+  return { cells, columns };
 }
 
-function render({ model, el }) {
-  const panel = el.appendChild(document.createElement("div"));
-  panel.style.cssText = "display:flex;flex-wrap:wrap;gap:30px;align-items:flex-start;color:var(--jp-content-font-color1)";
-  const draw = () => {
-    const { input, output, behind } = model.get("cells");
-    if (!output) return panel.replaceChildren();
-    const [left, inputs] = grid("input", input, "input");
-    const [right, outputs] = grid("output", output, "output");
-    const mark = (chosen) => {
-      inputs.forEach((cell, i) => cell.classList.toggle("marked", behind[chosen].includes(i)));
-      outputs.forEach((cell, i) => cell.classList.toggle("marked", i === chosen));
+function draw(el) {
+  const panel = add(el, "div", "trtkit-grids");
+  let chosen = 0;
+  return ({ input, output, behind }) => {
+    panel.replaceChildren();
+    if (!output) return;
+    const inputs = addGrid(panel, "input", input).cells;
+    const { cells: outputs, columns } = addGrid(panel, "output", output);
+    const mark = (place) => {
+      chosen = place;
+      inputs.forEach((cell, n) => cell.classList.toggle("marked", behind[place].includes(n)));
+      outputs.forEach((cell, n) => {
+        cell.classList.toggle("marked", n === place);
+        cell.tabIndex = n === place ? 0 : -1; // so that Tab stops once in the grid
+      });
     };
-    outputs.forEach((cell, i) => {
-      cell.tabIndex = 0;
-      cell.onpointerenter = cell.onfocus = () => mark(i);
+    outputs.forEach((cell, place) => {
+      cell.onpointerenter = cell.onfocus = () => mark(place);
+      cell.onkeydown = (event) => {
+        const next = afterArrow(event.key, chosen, columns, outputs.length);
+        if (next === undefined) return;
+        event.preventDefault();
+        mark(next);
+        outputs[next].focus();
+      };
     });
-    if (outputs.length) mark(0);
-    panel.replaceChildren(left, right);
+    if (outputs.length) mark(Math.min(chosen, outputs.length - 1));
   };
-  model.on("change:cells", draw);
-  draw();
 }
-export default { render };

@@ -4,16 +4,6 @@ const ROLES = ["input", "shared", "output"];
 const LEGEND = { read: "read", written: "written", earlier: "read earlier", empty: "not written" };
 const product = (sizes) => sizes.reduce((a, b) => a * b);
 
-function add(parent, tag, className = "", textContent = "") {
-  return parent.appendChild(Object.assign(document.createElement(tag), { className, textContent }));
-}
-
-function addControl(parent, tag, label, properties = {}) {
-  const control = Object.assign(add(parent, tag), properties);
-  control.setAttribute("aria-label", label);
-  return control;
-}
-
 function addControls(parent, scene) {
   const bar = add(parent, "div", "bar");
   const launch = addControl(bar, "select", "Launch", { hidden: scene.launches.length < 2 });
@@ -100,6 +90,7 @@ class Explorer {
     for (const name of ["launch", "block", "number", "step"]) {
       const control = this.controls[name];
       control.oninput = () => control.value && this.choose({ [name]: Number(control.value) });
+      control.onblur = () => (control.value = this.view[name]); // it may have been left empty
     }
     kind.oninput = () => {
       const scale = kind.value === "warp" ? 1 / LANES : LANES;
@@ -132,12 +123,11 @@ class Explorer {
     box.onfocus = () => point(cursor);
     box.onpointerleave = box.onblur = () => this.paint(this.chosen);
     box.onkeydown = (event) => {
-      const row = this.scene.grids[number].columns;
-      const move = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -row, ArrowDown: row }[event.key];
-      if (!move && event.key !== "Enter") return;
+      const next = afterArrow(event.key, cursor, this.scene.grids[number].columns, cells.length);
+      if (next !== undefined) point(next);
+      else if (event.key === "Enter") pick(cursor);
+      else return;
       event.preventDefault();
-      if (!move) pick(cursor);
-      else if (cells[cursor + move]) point(cursor + move);
       reveal(this.panel, cells[cursor]);
     };
   }
@@ -212,17 +202,14 @@ class Explorer {
   }
 }
 
-function render({ model, el }) {
-  const { title, errors, notes, scene } = model.get("page");
-  const root = add(el, "div", "trtkit-kernel mathjax_ignore tex2jax_ignore");
-  // Or the notebook would take the arrow keys and the digits for its own shortcuts.
-  root.dataset.lmSuppressShortcuts = "true";
-  root.onkeydown = (event) => event.stopPropagation();
-  add(root, "div", "title", title);
-  const messages = add(root, "div", "messages");
-  for (const text of errors) add(messages, "div", "error", `Error: ${text}`).role = "alert";
-  for (const text of notes) add(messages, "div", "note", text);
-  if (scene?.touches.length) new Explorer(root, scene);
+function draw(el) {
+  const root = add(el, "div", "trtkit-explorer trtkit-kernel mathjax_ignore tex2jax_ignore");
+  return ({ title, errors, notes, scene }) => {
+    root.replaceChildren();
+    add(root, "div", "title", title);
+    const messages = add(root, "div", "messages");
+    for (const text of errors) add(messages, "div", "error", `Error: ${text}`).role = "alert";
+    for (const text of notes) add(messages, "div", "note", text);
+    if (scene?.touches.length) new Explorer(root, scene);
+  };
 }
-
-export default { render };

@@ -1,9 +1,7 @@
 """See your own kernel at work: which thread touches which element, from which line."""
 
 import dataclasses
-from pathlib import Path
 
-import anywidget
 import traitlets
 
 from trtkit.checking.accesses import record_work, work_for
@@ -14,12 +12,10 @@ from trtkit.pictures import Picture
 from trtkit.plugin import Plugin
 from trtkit.teach import kernel_still
 from trtkit.teach.kernel_scene import Scene, require_drawable, scene_of
-
-HERE = Path(__file__).parent
-SCRIPTS = ("kernel_marks.js", "kernel_explorer.js")  # a widget's code has to be one module
+from trtkit.teach.scripted import ScriptedWidget, script, style
 
 
-class KernelExplorer(anywidget.AnyWidget):
+class KernelExplorer(ScriptedWidget):
     """Runs a plugin once on the CPU, and draws every access that its kernels made.
 
     arrays: the plugin's inputs. Keep them small: it draws up to 20,000 elements.
@@ -29,9 +25,9 @@ class KernelExplorer(anywidget.AnyWidget):
     and `errors` holds its text. It does not look at the result: `trtkit.check` does.
     """
 
-    _esm = "\n".join((HERE / name).read_text(encoding="utf-8") for name in SCRIPTS)
-    _css = (HERE / "kernel_explorer.css").read_text(encoding="utf-8")
-    page = traitlets.Dict().tag(sync=True)
+    _esm = script("kernel_marks.js", "kernel_explorer.js")
+    _css = style("kernel_explorer.css")
+    page = traitlets.Dict()
 
     def __init__(self, plugin: Plugin, *arrays: object, tactic: str = "plain") -> None:
         self.comm = None  # so that an explorer which is refused below can be collected
@@ -51,12 +47,13 @@ class KernelExplorer(anywidget.AnyWidget):
             if not self.scene.touches and not self.errors:
                 notes.append("The kernel read and wrote nothing.")
         super().__init__(
+            "page",
             page={
                 "title": f"{plugin}, on {EmulatedModule.ran_on}",
                 "errors": self.errors,
                 "notes": notes,
                 "scene": dataclasses.asdict(self.scene) if self.scene else None,
-            }
+            },
         )
 
     def still(

@@ -1,34 +1,33 @@
 """Move a plugin's fields, point at an output cell, and see the inputs behind it."""
 
 import dataclasses
-import html
-from pathlib import Path
+import math
 from typing import Any
 
-import anywidget
 import ipywidgets as widgets
 import numpy as np
 import traitlets
 from matplotlib.patches import Rectangle
 
-from trtkit.errors import InputError, TrtkitError
+from trtkit.errors import InputError
 from trtkit.plugin import Plugin
 from trtkit.plugins import MaxPool
 from trtkit.teach.plots import RED, Picture, draw_grid, new_figure, picture
+from trtkit.teach.scripted import ScriptedWidget, script, style
+from trtkit.teach.status import INTERRUPTED, Status
+
+MOST_INPUTS = 4096  # each is probed in turn, at every move of a slider
 
 
-class Cells(anywidget.AnyWidget):
+class Cells(ScriptedWidget):
     """The input and the output as grids, in which pointing marks cells."""
 
-    _esm = Path(__file__).with_name("cells.js").read_text()
-    _css = """
-    .trtkit-cells { border-collapse: collapse; font: 12px monospace; }
-    .trtkit-cells th { font-weight: normal; opacity: 0.65; padding: 0 4px; }
-    .trtkit-cells td { border: 1px solid #888; min-width: 26px; height: 24px;
-        text-align: center; cursor: default; }
-    .trtkit-cells td.marked { background: #e69f00; color: black; font-weight: bold; }
-    """
-    cells = traitlets.Dict().tag(sync=True)
+    _esm = script("cells.js")
+    _css = style("cells.css")
+    cells = traitlets.Dict()
+
+    def __init__(self) -> None:
+        super().__init__("cells")
 
 
 class PluginExplorer(widgets.VBox):
@@ -38,61 +37,66 @@ class PluginExplorer(widgets.VBox):
     """
 
     def __init__(self, plugin: Plugin | None = None, shape: tuple[int, int] = (6, 8)) -> None:
+        self.comm = None  # so that an explorer which is refused below can be collected
         self.plugin = plugin = MaxPool() if plugin is None else plugin
         if not isinstance(plugin, Plugin) or (plugin.num_inputs, plugin.num_outputs) != (1, 1):
             raise InputError(
                 f"The explorer needs a plugin with one input and one output, not {plugin!r}."
             )
-        self.input = (
-            np.random.default_rng(0).integers(-9, 50, (1, 1, *shape)).astype(plugin.dtypes[0])
-        )
+        _require_drawable(shape)
+        values = np.random.default_rng(0).integers(-9, 50, (1, 1, *shape))
+        self.input = values.astype(plugin.dtypes[0])
         self.controls = {
             name: _controls(name, getattr(plugin, name))
             for name, field in plugin.fields.items()
             if field.kind in (int, float, bool)
         }
-        self.status = widgets.HTML()
+        self.status = widgets.HTML().add_class("trtkit-status")
         self.grids = Cells()
         for control in (control for row in self.controls.values() for control in row):
             control.observe(self._update, "value")
         super().__init__([*map(widgets.HBox, self.controls.values()), self.status, self.grids])
+        self.add_class("trtkit-explorer").add_class("trtkit-plugin")
         self._update()
 
     def _update(self, _: Any = None) -> None:
+        status, cells = INTERRUPTED, {}
+        try:
+            y = self._run()
+            cells = {"input": _texts(self.input), "output": _texts(y), "behind": self._behind()}
+            status = Status(detail=f"{self.plugin} on {y.ran_on}")
+        except Exception as error:
+            status = Status.of(error)
+        finally:
+            self.grids.cells = cells
+            self.status.value = status.html()
+
+    def _run(self) -> Any:
+        """Give the plugin the fields that the controls show, and call it."""
         values = {
             name: tuple(control.value for control in row)
             if self.plugin.fields[name].is_tuple
             else row[0].value
             for name, row in self.controls.items()
         }
-        try:
-            self.plugin = dataclasses.replace(self.plugin, **values)  # type: ignore[type-var]
-            y = self.plugin(self.input)
-            text = f"{self.plugin} on {y.ran_on}"
-            self.grids.cells = {
-                "input": _texts(self.input),
-                "output": _texts(y),
-                "behind": self._behind(),
-            }
-        except TrtkitError as error:
-            text = str(error)
-            self.grids.cells = {}
-        self.status.value = f"<code>{html.escape(text)}</code>"
+        self.plugin = dataclasses.replace(self.plugin, **values)  # type: ignore[type-var]
+        return self.plugin(self.input)
 
     def _behind(self) -> list[list[int]]:
         """By experiment: give each input in turn an extreme value, and see what changes."""
         base = self.plugin.reference(self.input).ravel()
         changes = np.zeros((base.size, self.input.size), bool)
         for cell in range(self.input.size):
-            for extreme in (120, -120):
+            for extreme in np.array([120, -120]).astype(self.input.dtype):
                 probe = self.input.copy()
                 probe.flat[cell] = extreme
-                changes[:, cell] |= self.plugin.reference(probe).ravel() != base
+                probed = self.plugin.reference(probe).ravel()
+                changes[:, cell] |= (probed != base) & ~(np.isnan(probed) & np.isnan(base))
         return [np.flatnonzero(row).tolist() for row in changes]
 
     def still(self, row: int = 0, column: int = 0) -> Picture:
         """One output cell and its inputs, for readers with no running notebook."""
-        result = self.plugin(self.input)
+        result = self._run()
         x = _plane(self.input)
         y = _plane(result)
         if not (0 <= row < y.shape[0] and 0 <= column < y.shape[1]):
@@ -115,15 +119,27 @@ class PluginExplorer(widgets.VBox):
         return "PluginExplorer (run this cell to use it)"
 
 
+def _require_drawable(shape: Any) -> None:
+    is_pair = isinstance(shape, tuple | list) and len(shape) == 2
+    if not is_pair or not all(isinstance(size, int | np.integer) and size > 0 for size in shape):
+        raise InputError(f"shape should be a height and a width, such as (6, 8), not {shape!r}.")
+    if math.prod(shape) > MOST_INPUTS:
+        raise InputError(
+            f"The explorer draws {MOST_INPUTS:,} inputs, not {math.prod(shape):,}. "
+            "Give a smaller shape."
+        )
+
+
 def _controls(name: str, value: Any) -> list[Any]:
     if isinstance(value, tuple):
         return [_controls(f"{name}[{axis}]", item)[0] for axis, item in enumerate(value)]
-    options = {"description": name, "style": {"description_width": "110px"}}
+    options: dict[str, Any] = {"description": name, "style": {"description_width": "110px"}}
     if isinstance(value, bool):
         return [widgets.Checkbox(value, **options)]
     if isinstance(value, int):
         return [widgets.IntSlider(value, min=min(0, value), max=max(4, value), **options)]
-    return [widgets.FloatSlider(value, min=min(0, value), max=max(3, value), step=0.05, **options)]
+    options |= {"step": 0.05, "readout_format": ".3g"}  # or 1e-5 would read 0.00
+    return [widgets.FloatSlider(value, min=min(0, value), max=max(3, value), **options)]
 
 
 def _plane(values: np.ndarray) -> np.ndarray:

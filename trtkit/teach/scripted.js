@@ -1,0 +1,59 @@
+// What the script of every ScriptedWidget starts with. See scripted.py.
+
+function add(parent, tag, className = "", textContent = "") {
+  const element = Object.assign(document.createElement(tag), { className, textContent });
+  return parent.appendChild(element);
+}
+
+function addControl(parent, tag, label, properties = {}) {
+  const control = Object.assign(add(parent, tag), properties);
+  control.setAttribute("aria-label", label);
+  return control;
+}
+
+// The place in a grid that an arrow key leads to. It is undefined for any other key.
+function afterArrow(key, place, columns, size) {
+  const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns }[key];
+  if (!step) return undefined;
+  return place + step >= 0 && place + step < size ? place + step : place;
+}
+
+// The notebook has a shortcut for most plain keys: Down leaves the cell, and 3 makes it a heading.
+// Keys such as Ctrl+S and Shift+Enter still reach it.
+function keepKey(event) {
+  const runsCell = event.shiftKey && event.key === "Enter";
+  const isPlain = !(event.ctrlKey || event.metaKey || event.altKey || runsCell);
+  if (isPlain) event.stopPropagation();
+}
+
+// On the document, since the element around an explorer's controls is drawn by ipywidgets.
+function initialize() {
+  const guard = ({ target }) => {
+    const explorer = target.closest(".trtkit-explorer");
+    if (explorer) explorer.onkeydown = keepKey;
+  };
+  document.addEventListener("focusin", guard);
+  return () => document.removeEventListener("focusin", guard);
+}
+
+// The widget's own script defines draw(el, shared), which may return a function that shows the
+// shared value. That is called now, and whenever Python or another view changes the value.
+async function render({ model, el }) {
+  const carrier = await model.widget_manager.get_model(model.get("_carrier_id"));
+  const shared = {
+    get: () => carrier.get("value"),
+    set: (value) => {
+      carrier.set("value", value);
+      carrier.save_changes();
+    },
+    send: (message, buffers) => model.send(message, undefined, buffers),
+  };
+  const show = draw(el, shared);
+  if (!show) return;
+  const update = () => show(shared.get());
+  update();
+  carrier.on("change:value", update);
+  return () => carrier.off("change:value", update);
+}
+
+export default { initialize, render };

@@ -1,0 +1,45 @@
+"""The base of every widget that the kit draws with its own JavaScript."""
+
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import ipywidgets as widgets
+import traitlets
+
+HERE = Path(__file__).parent
+
+
+def script(*names: str) -> str:
+    """These files after scripted.js, as the one module that a widget may have."""
+    return _joined("scripted.js", *names)
+
+
+def style(*names: str) -> str:
+    """These style sheets after the one that all explorers share."""
+    return _joined("scripted.css", *names)
+
+
+def _joined(*names: str) -> str:
+    return "\n".join((HERE / name).read_text(encoding="utf-8") for name in names)
+
+
+class Carrier(widgets.Widget):
+    """An unseen widget, whose value is the same in Python and in the page."""
+
+    value = traitlets.Any().tag(sync=True)
+
+
+class ScriptedWidget(anywidget.AnyWidget):
+    """A widget that shares one of its traits with its script, through a Carrier.
+
+    anywidget drops all that Python sends to a widget whose script took over 2 s to load, as it may
+    on a busy laptop. A plain widget has no such limit.
+    """
+
+    _carrier_id = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, shared: str, **traits: Any) -> None:
+        carrier = Carrier()
+        super().__init__(_carrier_id=carrier.model_id, **traits)
+        traitlets.link((self, shared), (carrier, "value"))
