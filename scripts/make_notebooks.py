@@ -31,6 +31,7 @@ from PIL import Image
 
 from trtkit.kernel.device import gpu, why_no_gpu
 from trtkit.teach import recordings
+from trtkit.teach.tracking.record import MARK
 
 ROOT = Path(__file__).parents[1]
 LESSONS = sorted((ROOT / "notebooks/source").glob("*.md"))
@@ -74,7 +75,7 @@ def path_of(lesson: Path, *, solved: bool) -> Path:
 
 
 def execute(book: NotebookNode, before_cell: Callable[..., None] | None = None) -> NotebookNode:
-    """Run a notebook in an empty folder."""
+    """Run a notebook in a course folder of its own, so that its verdicts reach no learner's record."""
     options: dict[str, Any] = {
         "record_timing": False,
         "store_widget_state": False,
@@ -82,6 +83,7 @@ def execute(book: NotebookNode, before_cell: Callable[..., None] | None = None) 
         "on_cell_start": before_cell,
     }
     with tempfile.TemporaryDirectory() as folder:
+        Path(folder, MARK).mkdir()
         return nbclient.execute(book, cwd=folder, timeout=600, **options)
 
 

@@ -10,6 +10,7 @@ from trtkit.engine import backends
 from trtkit.errors import BackendError
 from trtkit.kernel.gpu.device import find_nvcc, why_no_gpu
 from trtkit.plugin import registry
+from trtkit.teach.tracking import keeping
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -17,7 +18,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--accounts", action="store_true", help="also run the tests that make system accounts")
+
+
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("accounts") and not item.config.getoption("--accounts"):
+        pytest.skip("makes system accounts: ask for it with --accounts, as root")
     if item.get_closest_marker("gpu") and why_no_gpu():
         pytest.skip(f"needs a GPU: {why_no_gpu()}")
 
@@ -47,6 +54,12 @@ def private_registry():
     yield
     registry.classes.clear()
     registry.classes.update(before)
+
+
+@pytest.fixture(autouse=True)
+def no_record(monkeypatch):
+    """Tests solve exercises, which must not count for a learner whose course folder they run in."""
+    monkeypatch.setattr(keeping, "_places", list)
 
 
 @pytest.fixture(params=["cpu", *on_gpu("gpu")])

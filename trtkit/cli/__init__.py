@@ -18,6 +18,7 @@ from trtkit.cli.inspect import inspect
 from trtkit.cli.lab import lab
 from trtkit.cli.new import new
 from trtkit.cli.output import err
+from trtkit.cli.progress import progress
 from trtkit.cli.quicktest import quicktest
 from trtkit.cli.run import run
 from trtkit.cli.survey import survey
@@ -25,6 +26,7 @@ from trtkit.errors import InputError, TrtkitError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(lab)
+app.command()(progress)
 for command in (doctor, survey, new, build, run, infer, inspect, export, quicktest, bench):
     app.command()(command)
 

@@ -1,4 +1,4 @@
-"""What the notebooks use: plots, widgets and exercises.
+"""What the notebooks use: plots, widgets, exercises and progress.
 
 `%load_ext trtkit.teach` adds the %%cuda magic.
 """
@@ -14,21 +14,27 @@ if TYPE_CHECKING:
     from trtkit.teach.kernel_explorer import KernelExplorer
     from trtkit.teach.lesson_plugins import as_plugin
     from trtkit.teach.plugin_explorer import PluginExplorer
+    from trtkit.teach.tracking.board import ClassBoard
+    from trtkit.teach.tracking.keeping import progress
 
 __all__ = [
+    "ClassBoard",
     "DigitExplorer",
     "KernelExplorer",
     "PluginExplorer",
     "as_plugin",
     "exercise",
     "load_ipython_extension",
+    "progress",
 ]
 _HOMES = {
+    "ClassBoard": "tracking.board",
     "DigitExplorer": "digit_explorer",
     "KernelExplorer": "kernel_explorer",
     "PluginExplorer": "plugin_explorer",
     "as_plugin": "lesson_plugins",
     "exercise": "exercises",
+    "progress": "tracking.keeping",
 }
 
 

@@ -5,12 +5,22 @@ import traceback
 from trtkit.checking.verdict import Verdict, not_yet
 from trtkit.errors import InputError, TrtkitError
 from trtkit.teach.tasks import TASKS
+from trtkit.teach.tracking.keeping import keep
 
 
 def exercise(name: str, answer: object) -> Verdict:
-    """The verdict on an answer: the variable of a %%cuda cell, a function or a Plugin class."""
+    """The verdict on an answer: the variable of a %%cuda cell, a function or a Plugin class.
+
+    In a course folder the verdict is also kept, for `progress()` to show.
+    """
     if name not in TASKS:
         raise InputError(f"There is no exercise {name!r}. There are: {', '.join(TASKS)}.")
+    verdict = _mark(name, answer)
+    keep(name, verdict)
+    return verdict
+
+
+def _mark(name: str, answer: object) -> Verdict:
     try:
         return TASKS[name].mark(name, answer)
     except NotImplementedError:
