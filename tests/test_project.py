@@ -28,7 +28,7 @@ LAYERS = [
     "checking",
     "graph",
 ]
-LAYERS += ["engine", "export", "quicktest", "mnist", "install", "doctor", "teach", "bench", "cli", "__main__"]
+LAYERS += ["engine", "export", "quicktest", "mnist", "install", "doctor", "teach", "hub", "bench", "cli", "__main__"]
 
 
 @pytest.mark.parametrize(

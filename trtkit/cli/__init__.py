@@ -13,6 +13,7 @@ from trtkit.cli.bench import bench
 from trtkit.cli.build import build
 from trtkit.cli.doctor import doctor
 from trtkit.cli.export import export
+from trtkit.cli.hub import hub
 from trtkit.cli.infer import infer
 from trtkit.cli.inspect import inspect
 from trtkit.cli.lab import lab
@@ -26,8 +27,9 @@ from trtkit.errors import InputError, TrtkitError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(lab)
-app.command()(progress)
-for command in (doctor, survey, new, build, run, infer, inspect, export, quicktest, bench):
+COURSE_COMMANDS = (progress, hub, doctor)
+MODEL_COMMANDS = (survey, new, build, run, infer, inspect, export, quicktest, bench)
+for command in COURSE_COMMANDS + MODEL_COMMANDS:
     app.command()(command)
 
 
