@@ -25,6 +25,8 @@ EACH = {
     "elu": "v > 0 ? v : expf(v) - 1",
     "wave": "sinf(v * 0.1f * 3)",
     "from_minus_ten": "fmaxf(-10, v)",
+    "wrapping": "(unsigned char)v",
+    "clamping": "(unsigned char)fminf(fmaxf(v, 0), 255)",
     "chatty": '(printf("thread %d\\n", i), v)',
 }
 ROWS = """
@@ -128,6 +130,29 @@ def test_kernels_that_are_right_only_for_easy_inputs(answer, launching, mistake,
 def test_right_kernels_are_not_failed_by_hard_inputs(answer, launching, said):
     verdict = trtkit.check(define(answer, launching)())
     assert verdict and said in verdict.message, verdict
+
+
+@pytest.mark.parametrize(
+    ("body", "mistake"),
+    [
+        ("short i = THREAD; if (i < n) y[i] = x[i];", "an index out of bounds"),
+        ("unsigned short i = THREAD; if (i < n) y[i] = x[i];", "outputs never written"),
+        ("int i = THREAD; if (4 * i + 3 < n) ((float4*)y)[i] = ((const float4*)x)[i];", "outputs never written"),
+    ],
+)
+def test_a_narrow_index_and_a_forgotten_tail(body, mistake):
+    class Copy(define(lambda x: x, each("copy"))):
+        source = f"""#define THREAD blockIdx.x * blockDim.x + threadIdx.x
+        __global__ void copy(const float* x, float* y, int n) {{ {body} }}"""
+
+    assert trtkit.check(Copy()).mistake == mistake
+
+
+def test_a_cast_that_wraps_on_the_cpu_alone_does_not_pass(device):
+    wrapped = define(lambda x: x.astype(int).astype(np.uint8).astype(x.dtype), each("wrapping"))
+    verdict = trtkit.check(wrapped(), [(3, 40)])
+    assert verdict.mistake in ("a cast that overflows", "wrong on the GPU alone"), verdict
+    assert trtkit.check(define(lambda x: np.floor(x.clip(0, 255)), each("clamping"))(), [(3, 40)])
 
 
 def test_what_a_kernel_prints_is_in_the_verdict():

@@ -90,6 +90,12 @@ def numpy_indexing(source: Source, verdict: Verdict) -> Verdict:
     return replace(verdict, mistake="NumPy indexing in C++", message=message)
 
 
+def unsure_cast(trial: Trial) -> Verdict:
+    """The verdict for results that are right here, after a cast that a GPU does in another way."""
+    finding = trial.finding(Problem.UNSIGNED_OVERFLOW)
+    return not_yet("a cast that overflows", f"{finding}\nThis was with {trial.case}.")
+
+
 def does_not_compile(source: Source, dtype: np.dtype, error: CompileError) -> Verdict:
     """The verdict for a compile error. It blames Python's // only if / in its place compiles."""
     floor_division = re.compile(r"([\w)] ?)//( ?[\d(])")
@@ -244,13 +250,15 @@ def _shown(value: np.generic) -> str:
 
 
 def _only_oblongs_fail(shape: Shape, summaries: Sequence[Summary]) -> bool:
-    """Whether squares are right, even one as large as this shape, so that size is not the cause."""
+    """Whether squares are right, even as large and as odd as this, so size is not the cause."""
     squares = [each for each in summaries if each.is_square]
-    return all(each.is_right for each in squares) and any(
-        math.prod(each.shape) >= math.prod(shape) and each.shape[-1] >= max(shape[-2:], default=0)
-        for each in squares
-        if len(each.shape) == len(shape)
-    )
+    if not squares or not all(each.is_right for each in squares):
+        return False
+    size = math.prod(shape)
+    shapes = [each.shape for each in squares if len(each.shape) == len(shape)]
+    as_large = any(math.prod(each) >= size and each[-1] >= max(shape[-2:]) for each in shapes)
+    as_odd = size % 4 == 0 or any(math.prod(each) % 4 for each in shapes)
+    return as_large and as_odd
 
 
 def _is_about_cooperation(trial: Trial) -> bool:

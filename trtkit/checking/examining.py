@@ -69,6 +69,7 @@ class Examination:
         }
         self._caveats: list[str] = []  # the notes that a failure keeps
         self._problems: set[Problem] = set()
+        self._unless_a_gpu_agrees: Verdict | None = None
         try:
             self.failure = self._examine()
         except CompileError as error:
@@ -116,7 +117,7 @@ class Examination:
             return diagnosis.numpy_indexing(self.tactic.source, failure)
         if why_no_gpu() or not self.cases:
             self._ask_nvcc()
-            return None
+            return self._unless_a_gpu_agrees
         # The kernel keeps within its tensors, so it is safe here, unless a GPU runs other code.
         return self._on_gpu(apart=any(module.depends_on_architecture for module in modules))
 
@@ -206,6 +207,9 @@ class Examination:
             self.given = case.first
             self.notes += _printed_by(trial)
         for problem in sorted(trial.problems - self._problems):
+            if problem is Problem.UNSIGNED_OVERFLOW:
+                self._unless_a_gpu_agrees = diagnosis.unsure_cast(trial)
+                continue
             is_junk = problem in (Problem.JUNK_READ, Problem.JUNK_LANE)
             self.notes.append(f"{NO_EFFECT * is_junk} {trial.finding(problem)}".strip())
         self._problems |= trial.problems

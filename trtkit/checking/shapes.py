@@ -2,6 +2,7 @@
 
 import math
 import operator
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,10 @@ from trtkit.plugin.arity import optional_inputs
 OTHER_SHAPES = "Pass shapes=[...] with shapes or arrays that it takes, or define example_shapes."
 # More elements than a few blocks have threads; rows longer than any block; and very many rows.
 LARGE_SHAPES = [(1, 8, 28, 28), (1, 2, 3, 1100), (2, 2, 300, 4)]
+ODD_SQUARE = (1, 3, 9, 9)  # tells a kernel that needs round sizes from one that needs squares
+# Watching so many elements is slow, so only a source with such a variable gets them.
+PAST_NARROW_INDICES = (520, 4, 8, 8)
+NARROW_INTEGER = re.compile(r"\b(?:u?short|u?char|u?int(?:8|16)_t)\s+\w+")
 MOST_GROWN = 1_200_000  # elements
 
 Example = list[Shape | np.ndarray | None]  # for each input a shape, an array, or None if left out
@@ -44,7 +49,7 @@ def examples_for(plugin: Plugin, given: list[Example]) -> Examples:
     is_default = not given and type(plugin).example_shapes is Plugin.example_shapes
     wanted = given or read_examples(plugin.example_shapes())
     if is_default:
-        wanted += [[shape] * plugin.num_inputs for shape in LARGE_SHAPES]
+        wanted += [[shape] * plugin.num_inputs for shape in _harder_shapes(plugin)]
 
     accepted = []
     refusals = []
@@ -81,6 +86,12 @@ def shapes_of(example: Example) -> list[Shape | None]:
 def size_of(example: Example) -> int:
     """The number of elements in its largest input."""
     return max(math.prod(shape) for shape in shapes_of(example) if shape is not None)
+
+
+def _harder_shapes(plugin: Plugin) -> list[Shape]:
+    sources = [tactic.source.code for tactic in binding.tactics_of(plugin)]
+    may_wrap = any(map(NARROW_INTEGER.search, sources))
+    return [ODD_SQUARE, *LARGE_SHAPES, *[PAST_NARROW_INDICES] * may_wrap]
 
 
 def _read(example: Any) -> Example:
