@@ -7,15 +7,13 @@ import typer
 
 from trtkit.cli.output import out
 
+HOMES = Path("/srv/trtkit")
+
 
 def hub(
     learners: Annotated[list[str], typer.Argument(help="A login name for each learner.")],
-    instructor: Annotated[str, typer.Option(help="The login name that can read them all.")] = (
-        "instructor"
-    ),
-    folder: Annotated[Path, typer.Option(help="Where the accounts' homes go.")] = Path(
-        "/srv/trtkit"
-    ),
+    instructor: Annotated[str, typer.Option(help="Who can read them all.")] = "instructor",
+    folder: Annotated[Path, typer.Option(help="Where the accounts' homes go.")] = HOMES,
     ip: Annotated[str, typer.Option(help="0.0.0.0 serves other machines too.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 8000,
     certificate: Annotated[
