@@ -3,7 +3,8 @@
     python scripts/train_mnist.py FOLDER
 
 FOLDER holds the four uncompressed IDX files of MNIST. Needs PyTorch; uses a GPU if there is one.
-The test set is scored once, after the last epoch, and chooses nothing.
+The training images are MNIST's 60,000 and synthetic ones from strokes.py. The defaults are those of
+the shipped network; docs/digits.md says how that run was chosen.
 """
 
 import argparse
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import strokes
 import torch
 from onnx import helper, numpy_helper
 from PIL import Image
@@ -24,7 +26,7 @@ SHA256 = {
     "t10k-images-idx3-ubyte": "0fa7898d509279e482958e8ce81c8e77db3f2f8254e26661ceb7762c4d494ce7",
     "t10k-labels-idx1-ubyte": "ff7bcfd416de33731a308c3f266cc351222c34898ecbeaf847f06e48f7ec33f2",
 }
-BATCH = 128
+BATCH = 256
 
 
 def read_idx(folder: Path, name: str) -> np.ndarray:
@@ -54,12 +56,14 @@ def warp(images: torch.Tensor) -> torch.Tensor:
 
 def train(net: nn.Sequential, images: torch.Tensor, labels: torch.Tensor, epochs: int) -> None:
     steps = len(images) // BATCH
-    optimizer = torch.optim.AdamW(net.parameters(), weight_decay=0.03)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.01, total_steps=epochs * steps)
+    optimizer = torch.optim.AdamW(net.parameters(), weight_decay=0.03, fused=images.is_cuda)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.015, total_steps=epochs * steps)
     for epoch in range(epochs):
         total = torch.zeros((), device=images.device)
-        for batch in torch.randperm(len(images))[: steps * BATCH].view(steps, BATCH):
-            loss = functional.cross_entropy(net(warp(images[batch])), labels[batch])
+        warped = torch.cat([warp(part) for part in images.split(10_000)])
+        order = torch.randperm(len(images), device=images.device)
+        for batch in order[: steps * BATCH].view(steps, BATCH):
+            loss = functional.cross_entropy(net(warped[batch]), labels[batch])
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
@@ -112,15 +116,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--epochs", type=int, default=60)
+    parser.add_argument("--synthetic", type=int, default=12_000, help="how many digits to draw")
+    parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--out", type=Path, default=Path(__file__).parents[1] / "data")
     options = parser.parse_args()
     images, labels, test_images, test_labels = (read_idx(options.folder, name) for name in SHA256)
+    drawn, drawn_labels = strokes.draw_many(options.synthetic, np.random.default_rng(options.seed))
+    images, labels = np.concatenate([images, drawn]), np.concatenate([labels, drawn_labels])
     device = "cuda" if torch.cuda.is_available() else "cpu"
 
     def as_input(pixels: np.ndarray) -> torch.Tensor:
         return torch.tensor(pixels[:, None], device=device) / 255
 
-    torch.manual_seed(0)
+    torch.manual_seed(options.seed)
     net = network().to(device, memory_format=torch.channels_last)
     train(net, as_input(images), torch.tensor(labels, device=device).long(), options.epochs)
     net.eval()

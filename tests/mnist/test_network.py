@@ -14,16 +14,16 @@ def test_the_test_set():
 
 
 @pytest.mark.parametrize(
-    ("precision", "dtype", "floor"),
-    [("fp32", "float32", 0.992), ("fp16", "float16", 0.99), ("int8", "int8", 0.99)],
+    ("precision", "dtype"),
+    [("fp32", "float32"), ("fp16", "float16"), ("int8", "int8")],
 )
-def test_accuracy_and_the_type_that_the_plugins_receive(build, precision, dtype, floor):
+def test_accuracy_and_the_type_that_the_plugins_receive(build, precision, dtype):
     images, labels = mnist.test_set()
     with build(mnist.model(precision), [2500]) as engine, trtkit.trace() as events:
         accuracy = np.mean(mnist.classify(engine, images).argmax(1) == labels)
         samples = mnist.classify(engine, [mnist.sample_digit(digit) for digit in range(10)])
     print(f"{precision} on {engine.ran_on}: {accuracy:.2%}")
-    assert accuracy >= floor and samples.diagonal().min() > 0.9
+    assert accuracy >= 0.993 and samples.diagonal().min() > 0.9
     launches = [event.arguments["launch"] for event in events if event.step == "launch"]
     assert {launch.arguments[0].dtype.name for launch in launches if launch} == {dtype}
     assert sum(map(len, engine.plugins)) == 2
