@@ -1,68 +1,22 @@
-import io
+"""Image files in every form, and what is wrong with bad ones."""
+
 import struct
+import sys
 import zlib
+from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageOps
 
+from tests.mnist.pictures import IMAGES, STROKES, assert_alike, classify, drawn, encode, written
+from tests.support import python
 from trtkit.errors import InputError
 from trtkit.files import bundled
 from trtkit.mnist.decoding import MAX_PIXELS
 from trtkit.mnist.images import read_digit
 
-with np.load(bundled("data") / "mnist_test.npz") as data:
-    IMAGES, LABELS = data["images"], data["labels"]
-FIRST = [int(np.argmax(digit == LABELS)) for digit in range(10)]
-
-
-@pytest.fixture(scope="module")
-def classify():
-    session = onnxruntime.InferenceSession(bundled("data") / "mnist.onnx")
-    return lambda digit: session.run(None, {"image": digit[None, None]})[0].argmax()
-
-
-def encode(image, kind="PNG", **options):
-    file = io.BytesIO()
-    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(file, kind, **options)
-    return file.getvalue()
-
-
-def written(digit, page=(280, 280), size=200, at=(40, 30)):
-    """A test digit, enlarged: light on a black page."""
-    image = Image.new("L", page)
-    image.paste(Image.fromarray(IMAGES[FIRST[digit]]).resize((size, size), Image.Resampling.BICUBIC), at)
-    return image
-
-
-def photo(ink, scene="plain"):
-    """`ink` on unevenly lit, noisy 1200x900 paper, as a JPEG."""
-    random = np.random.default_rng(0)
-    y, x = np.mgrid[:900, :1200]
-    paper = 1 - np.asarray(ink) / 255 * (0.3 if scene == "pencil" else 0.8)
-    if scene == "chalk":
-        paper = 1.2 - paper
-    if scene == "shadow":
-        paper *= np.where(x + y / 3 > 600, 0.5, 1)
-    if scene == "table":
-        paper[(abs(x - 600 + (y - 450) / 10) > 520) | (abs(y - 450 - (x - 600) / 10) > 370)] = 0.2
-    if scene == "ruled":
-        paper[::70] *= 0.7
-    if scene == "specks":
-        for row, column in random.integers(0, (900, 1200), (25, 2)):
-            paper[row : row + 5, column : column + 5] = 0.1
-    lit = paper * (0.5 + x / 4000 + y / 6000) + random.normal(0, 0.015, x.shape)
-    return encode((lit.clip(0, 1) * 255).astype(np.uint8), "JPEG", quality=60)
-
-
-def assert_framed(digit):
-    assert (digit.shape, digit.dtype, digit.min(), digit.max()) == ((28, 28), np.float32, 0, 1)
-    assert np.ptp(np.argwhere(digit), axis=0).max() + 1 == 20
-    centre = (np.indices((28, 28)) * digit).sum(axis=(1, 2)) / digit.sum()
-    assert np.abs(centre - 14).max() <= 0.51  # where MNIST has it
+HEIC = Path(__file__).with_name("seven.heic")
 
 
 def test_every_test_image_comes_back_exactly_in_either_polarity():
@@ -77,64 +31,26 @@ def test_a_bundled_digit_is_one_minus_its_pixels():
     np.testing.assert_array_equal(read_digit(path), expected.astype(np.float32))
 
 
-@pytest.mark.parametrize("digit", range(10))
-def test_a_small_digit_in_a_corner_of_unevenly_lit_paper(classify, digit):
-    result = read_digit(photo(written(digit, (1200, 900), 90, (5, 5) if digit % 2 else (1105, 805))))
-    assert_framed(result)
-    assert classify(result) == digit
+def test_the_samples_need_neither_scipy_nor_the_heic_decoder():
+    loaded = python("import sys, trtkit; trtkit.mnist.sample_digit(3); print(*sys.modules)").stdout.split()
+    assert "PIL" in loaded and not {"scipy.ndimage", "pi_heif"}.intersection(loaded)
 
 
-@pytest.mark.parametrize("scene", ["pencil", "chalk", "shadow", "table", "ruled", "specks"])
-@pytest.mark.parametrize("digit", [0, 4, 7])
-def test_scenes(classify, scene, digit):
-    result = read_digit(photo(written(digit, (1200, 900), 300, (330, 280)), scene))
-    assert classify(result) == digit
-    assert result.sum() == pytest.approx(read_digit(encode(written(digit))).sum(), rel=0.25)
+def test_a_heic_photo_that_is_stored_on_its_side():
+    """The file is the drawing below, encoded by pillow-heif, since pi-heif only decodes."""
+    pytest.importorskip("pi_heif")
+    upright = read_digit(encode(drawn(STROKES["7, crossed"], 6, (240, 200))))
+    for source in (HEIC, HEIC.read_bytes()):
+        assert_alike(read_digit(source), upright)
+    with pytest.raises(InputError, match="Copy it again"):
+        read_digit(HEIC.read_bytes()[:-200])
 
 
-def test_a_thin_pen_is_thickened_and_a_lifted_stroke_is_kept(classify):
-    ink = Image.new("L", (1200, 900))
-    pen = ImageDraw.Draw(ink)
-    pen.line([(430, 215), (415, 420), (570, 400), (690, 500), (670, 630), (550, 700), (400, 660)], 255, 3)
-    pen.line([(490, 200), (740, 195)], 255, 3)
-    result = read_digit(photo(ink))
-    assert classify(result) == 5
-    assert result.sum() > 60 and result[:8].sum() > 15
-
-
-@pytest.mark.parametrize("digit", range(10))
-def test_a_bold_digit_that_fills_the_frame(digit):
-    ink = Image.new("L", (300, 300))
-    ImageDraw.Draw(ink).text((50, 20), str(digit), 255, ImageFont.load_default(200), stroke_width=6)
-    with_room, ink = read_digit(encode(ink)), ink.crop(ink.getbbox())
-    for image in (ink, ImageOps.invert(ink)):
-        assert np.abs(read_digit(encode(image)) - with_room).mean() < 0.06
-
-
-def on_a_pad(points, width, ground):
-    """A line drawn with a round pen on a 200x200 pad."""
-    pad = Image.new("RGBA", (200, 200), ground)
-    pen = ImageDraw.Draw(pad)
-    pen.line(points, "black", width)
-    for point in points:
-        pen.circle(point, width / 2, "black")
-    return encode(pad)
-
-
-@pytest.mark.parametrize("ground", ["white", (0, 0, 0, 0)], ids=["white", "clear"])
-@pytest.mark.parametrize("width", [4, 15, 25])
-def test_a_1_from_edge_to_edge_is_read_and_a_dot_is_not(classify, width, ground):
-    for top, bottom in [(100, 100), (130, 70), (10, 10)]:
-        assert classify(read_digit(on_a_pad([(top, 0), (bottom, 200)], width, ground))) == 1
-    for end in [(100, 100), (104, 103)]:
-        with pytest.raises(InputError, match="no digit"):
-            read_digit(on_a_pad([(100, 100), end], width, ground))
-
-
-@pytest.mark.parametrize("side", [16, 32, 64, 1000])
-def test_other_sizes(classify, side):
-    pictures = [written(digit, (side, side), side, (0, 0)) for digit in range(10)]
-    assert [classify(read_digit(encode(picture))) for picture in pictures] == list(range(10))
+def test_heic_without_its_decoder(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pi_heif", None)
+    monkeypatch.delitem(Image.OPEN, "HEIF", raising=False)
+    with pytest.raises(InputError, match="pip install pi-heif"):
+        read_digit(HEIC)
 
 
 def on_transparent(colour):
@@ -186,7 +102,7 @@ def test_exif_orientation(kind, orientation, stored):
     upright, exif = written(7, (400, 280)), Image.Exif()
     exif[0x0112] = orientation
     result = read_digit(encode(upright.transpose(Image.Transpose[stored]), kind, exif=exif))
-    assert np.abs(result - read_digit(encode(upright))).mean() < 0.02
+    assert_alike(result, read_digit(encode(upright)))
 
 
 @pytest.mark.parametrize("maxval", [15, 255, 1020, 65535])
@@ -207,12 +123,6 @@ def test_a_pgm_whose_first_pixel_looks_like_part_of_the_header(first):
     pixels = IMAGES[0].copy()
     pixels[0, 0] = first
     np.testing.assert_array_equal(read_digit(b"P5\n28 28\n255\n" + pixels.tobytes()), pixels / np.float32(255))
-
-
-@pytest.mark.parametrize("scene", ["plain", "shadow", "specks", "table"])
-def test_a_photo_of_a_blank_page(scene):
-    with pytest.raises(InputError, match="blank"):
-        read_digit(photo(Image.new("L", (1200, 900)), scene))
 
 
 @pytest.mark.parametrize(
@@ -249,20 +159,5 @@ def test_a_huge_image_is_refused_from_its_header(side, recwarn):
     assert not recwarn
 
 
-def test_a_50_megapixel_photo(classify):
+def test_a_50_megapixel_photo():
     assert classify(read_digit(encode(ImageOps.invert(written(6, (8160, 6144), 900)), "JPEG"))) == 6
-
-
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
-@given(st.integers(1, 90), st.integers(1, 90), st.sampled_from([0.002, 0.05, 0.5, 0.99]), st.integers(0, 99))
-@pytest.mark.filterwarnings("error")
-def test_any_picture_gives_a_usable_array_or_is_called_blank(height, width, density, seed):
-    random = np.random.default_rng(seed)
-    pixels = (random.random((height, width)) < density) * random.integers(1, 256, (height, width), np.uint8)
-    try:
-        digit = read_digit(encode(pixels))
-    except InputError as error:
-        assert "no digit" in str(error)
-    else:
-        assert (digit.shape, digit.dtype) == ((28, 28), np.float32)
-        assert 0 <= digit.min() < digit.max() <= 1

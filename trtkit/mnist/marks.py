@@ -1,0 +1,130 @@
+"""The connected marks on a page, and how much each looks like handwriting."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageDraw
+from scipy import ndimage
+
+from trtkit.mnist.decoding import MIN_CONTRAST
+
+MOST_MARKS = 16  # on one page; any fainter or smaller ones are not looked at
+SPECK = 12  # pixels; anything shorter is not a digit
+FAINT = 0.15  # the least likeness of a digit, for each pixel of the page's longer side
+NEIGHBOURS = np.ones((3, 3))
+
+
+@dataclass(frozen=True)
+class Page:
+    """A picture of dark ink on light paper, as three values for each pixel."""
+
+    grey: np.ndarray
+    slope: np.ndarray  # how fast the grey changes
+    ink: np.ndarray  # how much darker than the paper it is, from 0 to 1
+
+
+class Mark:
+    """One connected patch of ink: what `mask` picks out of this box of the page."""
+
+    def __init__(self, page: Page, box: tuple[slice, ...], mask: np.ndarray) -> None:
+        self.page = page
+        self.mask = mask
+        self.start = np.array([part.start for part in box])
+        self.stop = self.start + mask.shape
+        self.size = max(mask.shape)
+        self.pixels = np.argwhere(mask) + self.start
+        self.ink = page.ink[box][mask]
+        self.darkness = np.quantile(self.ink, 0.75)
+        # Its mean squared distance from the middle, where the page's edges are at 1.
+        self.off_centre = ((2 * self.pixels / page.ink.shape - 1) ** 2).sum(axis=1).mean()
+
+        outline = np.argwhere(mask & ~ndimage.binary_erosion(mask, NEIGHBOURS)) + self.start
+        self.length = len(outline)
+        self.pen = 2 * len(self.pixels) / self.length  # the width of its strokes
+        self.slenderness = self.size / self.pen  # 2 for a dot, about 5 for a bold digit
+        at_edge = ((outline == 0) | (outline + 1 == page.ink.shape)).any(axis=1)
+        self.cut_off = at_edge.mean()
+        slopes = page.slope[*outline.T]
+        self.steepness = np.quantile(slopes, 0.6)
+        # An outline is flat where it runs through a shadow, or through a stroke that goes on.
+        self.flat = np.mean((slopes < 0.25 * self.steepness) & ~at_edge)
+
+    def clearness(self) -> float:
+        """How much crisp outline it has. 0 if it cannot be handwriting."""
+        is_something_else = (
+            self.size < SPECK
+            or self.darkness < MIN_CONTRAST
+            or self.size > 2.5 * len(self.mask)  # a dash, or a word
+            or self.length > 16 * self.size  # the pattern of a cloth or of wood
+            or self.cut_off > 0.48  # the desk beside a sheet
+            or self.darkness < 1.5 * self.steepness  # a faint rim along a sharp edge
+            or self.is_shadow()
+        )
+        if is_something_else:
+            return 0
+        crisp = self.length * self.steepness * (1 - self.flat) ** 4
+        if self.is_frame():
+            # A tall box may be a square 0 or 8, if there is nothing better.
+            is_tall_box = len(self.mask) > 1.2 * self.mask.shape[1] and self.slenderness > 6
+            return 0.03 * crisp * is_tall_box
+        return crisp
+
+    def likeness(self) -> float:
+        """How much it is like handwriting: clear, slender, on clean paper and all in view."""
+        clean = self.clean_paper()
+        score = self.clearness() * min(self.slenderness, 8) ** 2 * clean**6
+        if clean < 0.45 or score < FAINT * max(self.page.grey.shape):
+            return 0
+        return score * (1 - self.cut_off) ** 6 / 2 if self.cut_off else score
+
+    def clean_paper(self) -> float:
+        """The share of its surroundings that is lighter than it is. Low for the hole in a loop."""
+        margin = self.size // 4 + 1
+        top, left = np.maximum(self.start - margin, 0)
+        bottom, right = self.stop + margin
+        around = self.page.grey[top:bottom, left:right]
+        level = np.quantile(self.page.grey[*self.pixels.T], 0.25)
+        lighter = np.sum(around > level + 0.3 * self.darkness * (level + 0.1))
+        return min(lighter / max(around.size - len(self.pixels), 1), 1)
+
+    def is_shadow(self) -> bool:
+        """Whether it fades away. Shadows come in from outside, so the edge has a stricter test."""
+        widest_blur = min(2 * self.pen, 12 if self.cut_off else 60)
+        return self.flat > 0.16 or self.steepness * widest_blur < self.darkness
+
+    def is_frame(self) -> bool:
+        """Whether it has four corners and straight sides, as a sheet, a box or a window has."""
+        rows, columns = np.nonzero(self.mask)
+        diagonals = (rows + columns, rows - columns, -rows - columns, columns - rows)
+        corners = [(columns[along.argmax()], rows[along.argmax()]) for along in diagonals]
+        polygon = Image.new("1", self.mask.shape[::-1])
+        ImageDraw.Draw(polygon).polygon(corners, 1)
+        between_corners = np.asarray(polygon)
+        area = between_corners.sum()
+        if area < self.size**2 / 3:  # a straight stroke has four corners too
+            return False
+        return (ndimage.binary_fill_holes(self.mask) != between_corners).sum() < 0.08 * area
+
+
+def marks_on(page: Page) -> list[Mark]:
+    """The marks on this page, with the strongest first."""
+    strokes = strokes_in(page.ink)
+    labels, _ = ndimage.label(strokes, NEIGHBOURS)
+    boxes = ndimage.find_objects(labels)
+    strength = np.bincount(labels[strokes] - 1, page.slope[strokes])
+    return [
+        Mark(page, boxes[index], labels[boxes[index]] == index + 1)
+        for index in np.argsort(-strength)[:MOST_MARKS]
+        if strength[index] > strength.max() / 200
+    ]
+
+
+def strokes_in(ink: np.ndarray) -> np.ndarray:
+    """Each patch of ink without its faint rim. A pencil's is judged apart from a marker's."""
+    strokes = ink > 0
+    values = ink[strokes]
+    patch = ndimage.label(strokes, NEIGHBOURS)[0][strokes] - 1
+    # A mean for each patch in which its darkest pixels count most.
+    darkness = np.bincount(patch, values**3) / np.bincount(patch, values**2)
+    strokes[ink > 0] = values > 0.4 * darkness[patch]
+    return strokes
