@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import time
 import uuid
@@ -34,12 +35,17 @@ def running(command, home, **env):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps(values))
     env |= {"JUPYTER_CONFIG_DIR": str(home / "config"), "JUPYTER_RUNTIME_DIR": str(home / "run")}
-    options = ["--no-browser", "--ip=127.0.0.1", "--LabApp.extension_manager=readonly"]
+    with socket.create_server(("127.0.0.1", 0)) as free:  # or two that start at once both take 8888
+        port = free.getsockname()[1]
+    options = ["--no-browser", "--ip=127.0.0.1", f"--port={port}", "--LabApp.extension_manager=readonly"]
     process = subprocess.Popen([*command, *options], env=os.environ | env, start_new_session=True)
     try:
         for _ in range(600):
             time.sleep(0.2)
-            if (files := list(home.glob("run/jpserver-*.json"))) and files[0].read_text().endswith("}"):
+            with socket.socket() as probe:
+                is_listening = probe.connect_ex(("127.0.0.1", port)) == 0
+            files = list(home.glob("run/jpserver-*.json"))
+            if is_listening and files and files[0].read_text().endswith("}"):
                 break
         yield json.loads(files[0].read_text())
     finally:
@@ -103,10 +109,11 @@ def assert_fits(page, explorer, *, in_height=True):
     room, box = page.locator(".jp-WindowedPanel-outer").bounding_box(), explorer.bounding_box()
     assert box["x"] + box["width"] <= room["x"] + room["width"]
     assert box["height"] <= room["height"] or not in_height
-    cut_off = """(root, inHeight) => [root.parentElement, root, ...root.querySelectorAll("div:not(.grid *)")]
+    cut_off = """(root, inHeight) =>
+        [root.parentElement, root, ...root.querySelectorAll("figure, div:not(.grid *)")]
         .filter((e) => getComputedStyle(e).overflow !== "visible")
         .filter((e) => e.scrollWidth > e.clientWidth || (inHeight && e.scrollHeight > e.clientHeight))
-        .map((e) => e.className)"""
+        .map((e) => e.className || e.tagName)"""
     scrolling = set(explorer.evaluate(cut_off, in_height)) - {"source"}
     assert not scrolling, scrolling
 
