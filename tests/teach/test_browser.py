@@ -1,8 +1,12 @@
-"""The digit explorer and the plugin explorer in real JupyterLab. The tests share one notebook."""
+"""The digit explorer and the plugin explorer in real JupyterLab.
+
+The tests share one notebook, whose page stalled while each widget loaded.
+"""
 
 import re
 import urllib.error
 import urllib.request
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,18 +19,28 @@ from trtkit import mnist
 pytestmark = lab.IN_BROWSER
 make_notebooks = pytest.importorskip("scripts.make_notebooks")
 THREE = [(55, 45), (100, 28), (135, 55), (90, 93), (142, 125), (110, 168), (50, 155)]
-# Holds the page for longer than anywidget waits, while the widgets' scripts are on their way.
-STALL = """
-const create = URL.createObjectURL;
-let quietUntil = 0;
-URL.createObjectURL = (blob) => {
-  if (blob.type === "text/javascript" && performance.now() > quietUntil) {
-    for (const end = performance.now() + 2500; performance.now() < end; );
-    quietUntil = performance.now() + 1000;
-  }
-  return create(blob);
-};
+# Keeps the digit explorer from answering for as long as a file exists.
+BUSY = """
+import os, time
+def wait(_):
+    while os.path.exists("busy"):
+        time.sleep(0.05)
+digits.pad.observe(wait, "png")
 """
+# Holds the page for longer than anywidget waits, while the widgets' scripts are on their way.
+STALL = """() => {
+  const create = URL.createObjectURL;
+  let quietUntil = 0;
+  URL.createObjectURL = (blob) => {
+    if (blob.type === "text/javascript" && performance.now() > quietUntil) {
+      for (const end = performance.now() + 2500; performance.now() < end; );
+      quietUntil = performance.now() + 1000;
+    }
+    return create(blob);
+  };
+}"""
+# After a reload, ipywidgets shows no widget at all if a busy page misses its limit of 2 s by this clock.
+SLOW_CLOCK = "{ const now = Date.now, start = now(); Date.now = () => start + (now() - start) / 100; }"
 
 
 def lesson_cells():
@@ -42,7 +56,9 @@ def lesson_cells():
 @pytest.fixture(scope="module")
 def explorers(server, page):
     first = "from trtkit.teach import *\ndigits = DigitExplorer(backend='cpu')\ndigits"
-    lab.run_cells(page, server, [first, "digits", "PluginExplorer()", *lesson_cells()])
+    lab.run_cells(page, server, [first, "digits", "PluginExplorer()", *lesson_cells(), BUSY])
+    with page.expect_event("pageerror", lambda error: "Failed to initialize" in error.message, timeout=180_000):
+        page.evaluate(STALL)
     expect(page.locator(".trtkit-digits .headline")).to_have_text([re.compile("Read as 7")] * 3, timeout=180_000)
     expect(page.locator(".trtkit-pad")).to_have_count(3)
     return dict(zip(["digits", "second view", "plugin", "own"], page.locator(".trtkit-explorer").all(), strict=True))
@@ -101,6 +117,18 @@ def tallest_bar(explorer):
 def test_authentication_is_on(server):
     with pytest.raises(urllib.error.HTTPError, match="403"):
         urllib.request.build_opener(urllib.request.ProxyHandler({})).open(server["url"] + "api/contents")
+
+
+def test_clear_clears_and_the_grids_follow_after_the_stall(digits, explorers):
+    draw(digits, THREE)
+    shows(digits, "your drawing", "Read as 3")
+    press(digits, "Clear the pad")
+    controls_say(digits)
+    plugin = explorers["plugin"]
+    expect(plugin.locator(".input td")).to_have_count(48)
+    for key, outputs in (("ArrowLeft", 21), ("ArrowRight", 12)):  # the stride across becomes 1, and 2 again
+        plugin.get_by_role("slider").nth(3).press(key)
+        expect(plugin.locator(".output td")).to_have_count(outputs)
 
 
 def test_a_photo_too_large_for_one_message_is_read_and_so_is_the_next(digits, tmp_path):
@@ -176,6 +204,20 @@ def test_the_controls_of_both_views_agree_with_the_picture(digits, explorers):
     press(digits, "4")
     digits.get_by_label("Precision").select_option("fp32")
     both_show(4, "sample 4; fp32", sample=4)
+
+
+def test_the_last_click_wins_when_python_is_busy(digits, server):
+    busy = Path(server["root_dir"], "busy")
+    busy.touch()
+    draw(digits, THREE[:4])
+    draw(digits, THREE[3:])
+    press(digits, "8")
+    digits.get_by_label("Profile").select_option(label="1: batch 5")
+    busy.unlink()
+    shows(digits, "sample 8; fp32, batch 5")
+    digits.get_by_label("Profile").select_option(label="0: batch 1")
+    shows(digits, "sample 8; fp32, batch 1")
+    controls_say(digits, sample=8)
 
 
 def test_the_digit_explorer_works_by_keyboard(digits, page):
@@ -263,21 +305,15 @@ def test_all_fits_in_the_pages_theme(digits, explorers, page):
     lab.assert_follows_the_theme(page, digits, explorers["plugin"])
 
 
-def test_they_work_after_a_reload_that_stalls(digits, explorers, page):
+def test_they_work_after_a_reload(digits, explorers, page):
     draw(digits, THREE)
     shows(digits, "Read as 3")
     page.keyboard.press("Control+s")
     expect(page.locator(".lm-TabBar-tab.jp-mod-dirty")).to_have_count(0)
-    page.add_init_script(STALL)
-    with page.expect_event("pageerror", lambda error: "Failed to initialize" in error.message):
-        page.reload()
+    page.add_init_script(SLOW_CLOCK)
+    page.reload()
     shows(digits, "your drawing", "Read as 3")
     controls_say(digits, ink=True)
     press(digits, "Clear the pad")
     controls_say(digits)
-
-    plugin = explorers["plugin"]
-    expect(plugin.locator(".input td")).to_have_count(48)
-    before = plugin.locator(".output td").count()
-    plugin.get_by_role("slider").nth(3).press("ArrowDown")  # the stride across becomes 1
-    expect(plugin.locator(".output td")).not_to_have_count(before)
+    expect(explorers["plugin"].locator(".input td")).to_have_count(48)

@@ -11,7 +11,7 @@ function addGrid(parent, kind, rows) {
     add(line, "th", "", number);
     return row.map((value) => add(line, "td", "", value));
   });
-  return { cells, columns };
+  return { figure, cells, columns };
 }
 
 function draw(el) {
@@ -20,11 +20,12 @@ function draw(el) {
   return ({ input, output, behind }) => {
     panel.replaceChildren();
     if (!output) return;
-    const inputs = addGrid(panel, "input", input).cells;
+    const { cells: inputs, figure } = addGrid(panel, "input", input);
     const { cells: outputs, columns } = addGrid(panel, "output", output);
     const mark = (place) => {
       chosen = place;
       inputs.forEach((cell, n) => cell.classList.toggle("marked", behind[place].includes(n)));
+      if (behind[place].length) reveal(figure, inputs[behind[place][0]]);
       outputs.forEach((cell, n) => {
         cell.classList.toggle("marked", n === place);
         cell.tabIndex = n === place ? 0 : -1; // so that Tab stops once in the grid

@@ -50,15 +50,6 @@ function addGrid(parent, grid) {
   return { box, cells, hasValues };
 }
 
-// Scrolls a panel, but never the notebook around it.
-function reveal(panel, element) {
-  const outer = panel.getBoundingClientRect();
-  const inner = element.getBoundingClientRect();
-  if (inner.top < outer.top || inner.bottom > outer.bottom) {
-    panel.scrollTop += inner.top - outer.top - outer.height / 3;
-  }
-}
-
 // At most four characters, since a cell has no room for more.
 function short(value) {
   if (value.length <= 4 || !Number.isFinite(Number(value))) return value;

@@ -73,20 +73,17 @@ class Pad {
   lift() {
     if (!this.stroke.length) return;
     this.stroke = [];
-    this.png = this.canvas.toDataURL("image/png").split(",")[1];
-    this.shared.set(this.png);
+    this.shared.set(this.canvas.toDataURL("image/png").split(",")[1]);
   }
 
   // Shows a picture from Python or from another view, under any stroke that is being drawn.
   async show(png) {
-    if (png === this.png) return;
-    this.png = png;
     const image = new Image();
     if (png) {
       image.src = `data:image/png;base64,${png}`;
       await image.decode();
     }
-    if (png !== this.png) return; // a newer one came meanwhile
+    if (png !== this.shared.get()) return; // a newer one came meanwhile
     this.pen.clearRect(0, 0, SIDE, SIDE);
     if (png) this.pen.drawImage(image, 0, 0, SIDE, SIDE);
     this.stroke.forEach((point, n) => this.line(this.stroke[n - 1] ?? point, point));

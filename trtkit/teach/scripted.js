@@ -11,6 +11,18 @@ function addControl(parent, tag, label, properties = {}) {
   return control;
 }
 
+// Scrolls a panel, but never the notebook around it.
+function reveal(panel, element) {
+  const outer = panel.getBoundingClientRect();
+  const inner = element.getBoundingClientRect();
+  if (inner.top < outer.top || inner.bottom > outer.bottom) {
+    panel.scrollTop += inner.top - outer.top - outer.height / 3;
+  }
+  if (inner.left < outer.left || inner.right > outer.right) {
+    panel.scrollLeft += inner.left - outer.left - outer.width / 3;
+  }
+}
+
 // The place in a grid that an arrow key leads to. It is undefined for any other key.
 function afterArrow(key, place, columns, size) {
   const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns }[key];
@@ -40,20 +52,26 @@ function initialize() {
 // shared value. That is called now, and whenever Python or another view changes the value.
 async function render({ model, el }) {
   const carrier = await model.widget_manager.get_model(model.get("_carrier_id"));
-  const shared = {
-    get: () => carrier.get("value"),
-    set: (value) => {
-      carrier.set("value", value);
-      carrier.save_changes();
+  let value = carrier.get("value");
+  let awaited = null; // the id of this view's last edit, until Python has answered it
+  const show = draw(el, {
+    get: () => value,
+    set: (edited) => {
+      value = edited;
+      awaited = Math.random();
+      carrier.send({ id: awaited, value });
     },
     send: (message, buffers) => model.send(message, undefined, buffers),
+  });
+  const update = () => {
+    if (awaited === carrier.get("answered")) awaited = null;
+    if (awaited !== null || value === carrier.get("value")) return;
+    value = carrier.get("value");
+    show?.(value);
   };
-  const show = draw(el, shared);
-  if (!show) return;
-  const update = () => show(shared.get());
-  update();
-  carrier.on("change:value", update);
-  return () => carrier.off("change:value", update);
+  show?.(value);
+  carrier.on("change", update);
+  return () => carrier.off("change", update);
 }
 
 export default { initialize, render };

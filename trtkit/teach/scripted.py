@@ -25,9 +25,24 @@ def _joined(*names: str) -> str:
 
 
 class Carrier(widgets.Widget):
-    """An unseen widget, whose value is the same in Python and in the page."""
+    """An unseen widget, whose value is the same in Python and in the page.
+
+    The page sends each edit as a message. ipywidgets would hold a changed trait back while Python
+    is busy, and so let a stroke arrive after the click that was to clear it.
+    """
 
     value = traitlets.Any().tag(sync=True)
+    answered = traitlets.Float().tag(sync=True)  # the id of the last edit
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.on_msg(self._on_edit)
+
+    def _on_edit(self, _: Any, edit: dict[str, Any], buffers: Any) -> None:
+        try:
+            self.value = edit["value"]
+        finally:
+            self.answered = edit["id"]
 
 
 class ScriptedWidget(anywidget.AnyWidget):
