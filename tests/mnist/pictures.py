@@ -13,11 +13,12 @@ with np.load(bundled("data") / "mnist_test.npz") as data:
     IMAGES, LABELS = data["images"], data["labels"]
 FIRST = [int(np.argmax(digit == LABELS)) for digit in range(10)]
 NETWORK = onnxruntime.InferenceSession(bundled("data") / "mnist.onnx")
-# Strokes on a 200x200 pad. None is a style of the training script, point for point.
+# Strokes on a 200x200 pad.
 STROKES = {
     "1 with a lead-in": [[(55, 95), (125, 35), (100, 170)]],
     "1 with a base": [[(70, 62), (104, 30), (101, 168)], [(62, 171), (142, 166)]],
     "4, closed": [[(122, 172), (126, 28), (48, 126), (158, 122)]],
+    "4, in two parts": [[(70, 30), (55, 110), (114, 110)], [(135, 40), (135, 175)]],
     "7, crossed": [[(52, 40), (146, 36), (88, 172)], [(74, 108), (152, 102)]],
     "5, lifted": [
         [(72, 38), (68, 92), (110, 86), (140, 114), (134, 150), (102, 170), (62, 158)],

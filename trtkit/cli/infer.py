@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 SHADES = " .:-=+*#%@"
 SCALING_HINT = (
-    "If the model was trained on other values for paper and ink, give them: "
+    "Paper was given as {:g} and ink as {:g}. If the model was trained on other values, say so: "
     "--scaling=-1,1 or --scaling=0,255, for example."
 )
 
@@ -67,9 +67,7 @@ def infer(
             for n in range(len(engine.profiles))
         ]
     failed = sum(not answer.passed for _, given in runs for answer in given)
-    hint = (
-        f"The input was scaled to {scaling}. {SCALING_HINT}" if failed and is_users_engine else None
-    )
+    hint = SCALING_HINT.format(*levels) if failed and is_users_engine else None
 
     if as_json:
         profiles = [

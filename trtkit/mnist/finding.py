@@ -1,5 +1,7 @@
 """Find the one digit in a picture, and lift its ink off the paper."""
 
+from itertools import chain
+
 import numpy as np
 from scipy import ndimage
 
@@ -17,24 +19,13 @@ def find_digit(grey: np.ndarray, name: str) -> np.ndarray:
     """The digit's ink from 0 to 1, with all else rubbed out. `name` is for error messages."""
     grey = resize(grey, np.clip(max(grey.shape), *SIDES))
     grey = ndimage.gaussian_filter(grey, 0.7)
-    # A light border is paper. A dark one is a blackboard, or else the desk under the paper.
-    border = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
-    dark_ink, light_ink = (
-        (1, 0.2) if np.median(border) > (grey.min() + grey.max()) / 2 else (0.6, 1)
-    )
-    candidates = [
-        (chance * mark.likeness() * np.exp(-3 * mark.off_centre), mark, attempts)
-        for chance, attempts in ((dark_ink, dark_marks(grey)), (light_ink, dark_marks(1 - grey)))
-        for marks in attempts
-        for mark in marks
-    ]
-    if not any(score for score, *_ in candidates):
+    found = likeliest_mark(grey)
+    if found is None:
         raise InputError(
             f"{name} looks blank: no digit stands out. "
             "Use a bolder pen, more light or a closer view."
         )
-    _, likeliest, attempts = max(candidates, key=lambda candidate: candidate[0])
-    digit, marks = most_complete(likeliest, attempts)
+    digit, marks = most_complete(*found)
     if digit.slenderness < 2.8:
         raise InputError(f"{name} shows no digit, only a dot. Write one digit, larger.")
     if any(is_another_digit(mark, digit) for mark in marks):
@@ -44,6 +35,24 @@ def find_digit(grey: np.ndarray, name: str) -> np.ndarray:
     for stroke in with_loose_strokes(digit, marks):
         ink[*stroke.pixels.T] = np.minimum(stroke.ink / (0.7 * digit.darkness), 1)
     return ink
+
+
+def likeliest_mark(grey: np.ndarray) -> tuple[Mark, Attempts] | None:
+    """The most central and pen-like mark, dark or light, with all the marks of its colour."""
+    # A light border is paper. A dark one is a blackboard, or else the desk under the paper.
+    border = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
+    has_light_border = np.median(border) > (grey.min() + grey.max()) / 2
+    chances = (1, 0.2) if has_light_border else (0.6, 1)  # that the ink is dark, and light
+    best = 0.0
+    found = None
+    for chance, page in zip(chances, (grey, 1 - grey), strict=True):
+        attempts = dark_marks(page)
+        for mark in chain(*attempts):
+            score = chance * mark.likeness() * np.exp(-3 * mark.off_centre)
+            if score > best:
+                best = score
+                found = mark, attempts
+    return found
 
 
 def dark_marks(page: np.ndarray) -> Attempts:
@@ -81,7 +90,7 @@ def with_loose_strokes(digit: Mark, marks: list[Mark]) -> list[Mark]:
     for mark in marks:
         is_near = any(gaps(mark, stroke).max() < 0.25 * digit.size for stroke in strokes)
         is_alike = mark.darkness > digit.darkness / 2 and mark.steepness > 0.4 * digit.steepness
-        is_stroke = 0.15 < mark.size / digit.size < 1.5 and max(mark.cut_off, mark.flat) < 0.25
+        is_stroke = 0.15 < mark.size / digit.size < 2.2 and max(mark.cut_off, mark.flat) < 0.25
         if mark is not digit and is_near and is_alike and is_stroke and not mark.is_frame():
             strokes.append(mark)
     return strokes

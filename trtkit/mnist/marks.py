@@ -35,15 +35,15 @@ class Mark:
         self.pixels = np.argwhere(mask) + self.start
         self.ink = page.ink[box][mask]
         self.darkness = np.quantile(self.ink, 0.75)
-        # Its mean squared distance from the middle, where the page's edges are at 1.
-        self.off_centre = ((2 * self.pixels / page.ink.shape - 1) ** 2).sum(axis=1).mean()
+        from_middle = 2 * self.pixels / page.ink.shape - 1  # the page's edges are at -1 and 1
+        self.off_centre = (from_middle**2).sum(axis=1).mean()
 
         outline = np.argwhere(mask & ~ndimage.binary_erosion(mask, NEIGHBOURS)) + self.start
         self.length = len(outline)
         self.pen = 2 * len(self.pixels) / self.length  # the width of its strokes
         self.slenderness = self.size / self.pen  # 2 for a dot, about 5 for a bold digit
         at_edge = ((outline == 0) | (outline + 1 == page.ink.shape)).any(axis=1)
-        self.cut_off = at_edge.mean()
+        self.cut_off = at_edge.mean()  # the share of its outline that is the page's edge
         slopes = page.slope[*outline.T]
         self.steepness = np.quantile(slopes, 0.6)
         # An outline is flat where it runs through a shadow, or through a stroke that goes on.
