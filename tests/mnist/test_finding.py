@@ -53,6 +53,12 @@ def test_a_screenshot_with_a_window_border(digit, desktop, margin):
     assert_alike(result, read_digit(encode(written(digit))), within=0.045)
 
 
+@pytest.mark.parametrize("line", [[(0, 190), (200, 186)], [(0, 12), (175, 10), (178, 200)]], ids=["under", "corner"])
+def test_the_lines_of_a_form_are_left_out(line):
+    nine = STROKES["9, hooked"]
+    assert_alike(read_digit(encode(drawn([line, *nine], 5))), read_digit(encode(drawn(nine, 5))))
+
+
 def test_a_tall_box_is_a_0_only_if_it_is_empty():
     box = [(40, 10), (40, 190), (160, 190), (160, 10), (40, 10)]
     assert classify(read_digit(encode(drawn([box], 4)))) == 0

@@ -91,7 +91,9 @@ def with_loose_strokes(digit: Mark, marks: list[Mark]) -> list[Mark]:
         is_near = any(gaps(mark, stroke).max() < 0.25 * digit.size for stroke in strokes)
         is_alike = mark.darkness > digit.darkness / 2 and mark.steepness > 0.4 * digit.steepness
         is_stroke = 0.15 < mark.size / digit.size < 2.2 and max(mark.cut_off, mark.flat) < 0.25
-        if mark is not digit and is_near and is_alike and is_stroke and not mark.is_frame():
+        runs_out_of_view = mark.size > digit.size and mark.cut_off and not digit.cut_off
+        is_printed = runs_out_of_view or mark.is_frame()  # a form's line or box
+        if mark is not digit and is_near and is_alike and is_stroke and not is_printed:
             strokes.append(mark)
     return strokes
 
