@@ -38,6 +38,7 @@ LAYERS += ["engine", "export", "quicktest", "mnist", "install", "doctor", "teach
         ("docs/writing-a-plugin.md", ""),
         ("docs/emulator.md", ""),
         ("docs/checking.md", ""),
+        ("docs/explorers.md", ""),
         ("docs/your-own-model.md", "all stages"),
     ],
 )

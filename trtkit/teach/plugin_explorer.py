@@ -16,7 +16,7 @@ from trtkit.teach.plots import RED, Picture, draw_grid, new_figure, picture
 from trtkit.teach.scripted import ScriptedWidget, script, style
 from trtkit.teach.status import INTERRUPTED, Status
 
-MOST_INPUTS = 4096  # each is probed in turn, at every move of a slider
+MOST_INPUTS = 256 * 256  # probing so many takes minutes, and a table of a gigabyte
 
 
 class Cells(ScriptedWidget):
