@@ -12,6 +12,7 @@ from trtkit.mnist.paper import ink_on, slope_of, without_ruling
 
 SIDES = (140, 640)  # a picture is enlarged or shrunk until its longer side is between these
 PENS = (0.02, 0.05, 0.125, 0.33)  # the widest stroke in each attempt, as a share of that side
+CERTAIN = 4  # a likeness, for each pixel of that side, that ends the search
 Attempts = list[list[Mark]]  # the marks that were found with each of PENS
 
 
@@ -42,16 +43,18 @@ def likeliest_mark(grey: np.ndarray) -> tuple[Mark, Attempts] | None:
     # A light border is paper. A dark one is a blackboard, or else the desk under the paper.
     border = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
     has_light_border = np.median(border) > (grey.min() + grey.max()) / 2
-    chances = (1, 0.2) if has_light_border else (0.6, 1)  # that the ink is dark, and light
+    guesses = [(1, grey), (0.2, 1 - grey)] if has_light_border else [(1, 1 - grey), (0.6, grey)]
     best = 0.0
     found = None
-    for chance, page in zip(chances, (grey, 1 - grey), strict=True):
+    for chance, page in guesses:
         attempts = dark_marks(page)
         for mark in chain(*attempts):
             score = chance * mark.likeness() * np.exp(-3 * mark.off_centre)
             if score > best:
                 best = score
                 found = mark, attempts
+        if best > CERTAIN * max(grey.shape):
+            break
     return found
 
 
@@ -65,7 +68,7 @@ def dark_marks(page: np.ndarray) -> Attempts:
 def most_complete(part: Mark, attempts: Attempts) -> tuple[Mark, list[Mark]]:
     """The clearest form of a mark, and the marks around it. Too narrow a pen sees only parts."""
     forms = [(mark, marks) for marks in attempts for mark in marks if contains(mark, part)]
-    return max(forms, key=lambda form: form[0].clearness() * form[0].darkness)
+    return max(forms, key=lambda form: form[0].clearness * form[0].darkness)
 
 
 def contains(whole: Mark, part: Mark) -> bool:

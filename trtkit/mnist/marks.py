@@ -1,6 +1,7 @@
 """The connected marks on a page, and how much each looks like handwriting."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -38,7 +39,8 @@ class Mark:
         from_middle = 2 * self.pixels / page.ink.shape - 1  # the page's edges are at -1 and 1
         self.off_centre = (from_middle**2).sum(axis=1).mean()
 
-        outline = np.argwhere(mask & ~ndimage.binary_erosion(mask, NEIGHBOURS)) + self.start
+        inside = ndimage.minimum_filter(mask, 3, mode="constant")
+        outline = np.argwhere(mask & ~inside) + self.start
         self.length = len(outline)
         self.pen = 2 * len(self.pixels) / self.length  # the width of its strokes
         self.slenderness = self.size / self.pen  # 2 for a dot, about 5 for a bold digit
@@ -49,6 +51,7 @@ class Mark:
         # An outline is flat where it runs through a shadow, or through a stroke that goes on.
         self.flat = np.mean((slopes < 0.25 * self.steepness) & ~at_edge)
 
+    @cached_property
     def clearness(self) -> float:
         """How much crisp outline it has. 0 if it cannot be handwriting."""
         is_something_else = (
@@ -71,8 +74,10 @@ class Mark:
 
     def likeness(self) -> float:
         """How much it is like handwriting: clear, slender, on clean paper and all in view."""
+        if not self.clearness:
+            return 0
         clean = self.clean_paper()
-        score = self.clearness() * min(self.slenderness, 8) ** 2 * clean**6
+        score = self.clearness * min(self.slenderness, 8) ** 2 * clean**6
         if clean < 0.45 or score < FAINT * max(self.page.grey.shape):
             return 0
         return score * (1 - self.cut_off) ** 6 / 2 if self.cut_off else score
@@ -103,7 +108,9 @@ class Mark:
         area = between_corners.sum()
         if area < self.size**2 / 3:  # a straight stroke has four corners too
             return False
-        return (ndimage.binary_fill_holes(self.mask) != between_corners).sum() < 0.08 * area
+        paper, _ = ndimage.label(np.pad(~self.mask, 1, constant_values=True))
+        enclosed = (paper != paper[0, 0])[1:-1, 1:-1]
+        return (enclosed != between_corners).sum() < 0.08 * area
 
 
 def marks_on(page: Page) -> list[Mark]:

@@ -5,6 +5,8 @@ from scipy import ndimage
 
 from trtkit.mnist.decoding import MIN_CONTRAST
 
+FEWEST_LINES = 5  # on ruled paper; no digit has so many level strokes
+
 
 def ink_on(page: np.ndarray, pen: int) -> np.ndarray:
     """How much darker than the paper each pixel is, for strokes narrower than `pen` pixels."""
@@ -39,12 +41,15 @@ def without_ruling(ink: np.ndarray) -> np.ndarray:
 
 def on_ruled_lines(ink: np.ndarray) -> np.ndarray:
     """Where there is no more ink than the level lines of ruled paper account for."""
+    crossings = np.diff(ink > 0, axis=0).sum(axis=0) / 2
+    if np.mean(crossings >= FEWEST_LINES) < 0.3:  # a quick look is enough for most pictures
+        return np.zeros(ink.shape, bool)
     widened = ndimage.maximum_filter1d(ink, max(ink.shape) // 80, axis=0)  # lines may slope
     lines = ndimage.grey_opening(widened, (1, max(ink.shape) // 14))
     labels, _ = ndimage.label(lines)
     lengths = np.array([box[1].stop - box[1].start for box in ndimage.find_objects(labels)])
     long_lines = np.flatnonzero(lengths > 0.4 * ink.shape[1]) + 1
-    if len(long_lines) < 5:  # no digit has so many level strokes
+    if len(long_lines) < FEWEST_LINES:
         return np.zeros(ink.shape, bool)
     # A stroke of the pen may be level too, but it is darker than most lines.
     is_long = np.isin(labels, long_lines)
