@@ -7,7 +7,7 @@ import shutil
 import nbformat
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, command
 from trtkit.errors import InputError, Notice
 from trtkit.teach import course
 from trtkit.teach.course import copy_course
@@ -98,3 +98,9 @@ def test_a_full_disk_stops_only_a_first_copy(old_folder, tmp_path, monkeypatch):
     assert (old_folder / TOUR).read_bytes() == before
     with pytest.raises(InputError, match="No space left"):
         copy_course(tmp_path / "new")
+
+
+def test_lab_inside_a_course_makes_no_second_one(tmp_path):
+    copy_course(tmp_path)
+    assert "copied 0 files" in command("lab", "--copy-only", cwd=tmp_path / "solutions").stdout
+    assert not list(tmp_path.rglob("trtkit-course"))

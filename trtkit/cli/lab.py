@@ -1,6 +1,8 @@
 """`trtkit lab`"""
 
+import os
 import subprocess
+import sysconfig
 from pathlib import Path
 from typing import Annotated
 
@@ -11,11 +13,19 @@ from trtkit.cli.output import out
 COURSE = Path("trtkit-course")
 
 
+def own_course() -> Path:
+    """The course folder that is meant when none is named: one here, or else the one around here."""
+    from trtkit.teach.tracking.keeping import whereabouts
+
+    around, _ = whereabouts()
+    return around if around and not COURSE.exists() else COURSE
+
+
 def lab(
     context: typer.Context,
     folder: Annotated[
-        Path, typer.Argument(help="Where your copy of the notebooks lives.")
-    ] = COURSE,
+        Path | None, typer.Argument(help="Your copy of the notebooks. By default, trtkit-course.")
+    ] = None,
     copy_only: Annotated[
         bool, typer.Option("--copy-only", help="Do not start JupyterLab.")
     ] = False,
@@ -29,13 +39,18 @@ def lab(
 
     extra = list(context.args)
     if str(folder).startswith("-"):  # an option for JupyterLab, with no folder before it
-        folder, extra = COURSE, [str(folder), *extra]
+        folder, extra = None, [str(folder), *extra]
+    folder = folder or own_course()
     copied, kept = copy_course(folder)
     out.print(
         f"{folder}: copied {len(copied)} files, and left {len(kept)} that you have as they are."
     )
     if not copy_only:
-        with subprocess.Popen(lab_command(folder, extra)) as server:
+        # So that `trtkit` works in JupyterLab's terminals, with no environment activated.
+        path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+        with subprocess.Popen(
+            lab_command(folder, extra), env=os.environ | {"PATH": path}
+        ) as server:
             while server.returncode is None:
                 try:
                     server.wait()

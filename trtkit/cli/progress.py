@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from trtkit.cli.lab import COURSE
+from trtkit.cli.lab import own_course
 from trtkit.cli.output import Json, out, print_json
 from trtkit.errors import InputError
 from trtkit.files import replacing
@@ -27,11 +27,9 @@ def progress(
     Exits 1 if a folder's record cannot be read in full.
     """
     from trtkit.teach.tracking.classroom import ClassProgress
-    from trtkit.teach.tracking.keeping import whereabouts
     from trtkit.teach.tracking.text import printable
 
-    own, _ = whereabouts()
-    folders = folders or [own or COURSE]
+    folders = folders or [own_course()]
     for folder in folders:
         if _is_missing(folder):
             raise InputError(
