@@ -18,9 +18,11 @@ from urllib.request import ProxyHandler, build_opener
 import psutil
 import pytest
 
-from tests.hub.visitor import Visitor
 from tests.support import ROOT
 from tests.teach import lab
+
+pytest.importorskip("jupyterhub")
+from tests.hub.visitor import Visitor
 
 pytestmark = [pytest.mark.accounts, pytest.mark.slow]
 ADA, TOM, KIM = (f"{name}-{secrets.token_hex(3)}" for name in ("ada", "tom", "kim"))
