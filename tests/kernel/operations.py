@@ -135,6 +135,9 @@ def libraries():
         table |= exact(*(f"{tile}.{method.strip()}" for method in methods.split(";")))
         for operator in ["plus", "less", "greater", "bit_and", "bit_or", "bit_xor"]:
             table |= exact(f"cg::reduce({tile}, i, cg::{operator}<int>())")
+        for group in (f"cg::labeled_partition({tile}, u % 3)", f"cg::binary_partition({tile}, t < 70 || u % 3 == 0)"):
+            asked = ["thread_rank()", "size()", "meta_group_rank()", "meta_group_size()", "shfl(i, 0)"]
+            table |= exact(*(f"{group}.{method}" for method in asked))
         table |= calls("cg::inclusive_scan cg::exclusive_scan", f"{tile}, i")
         table |= {f"cg::reduce({tile}, s, cg::plus<float>())": FAST}
     table |= exact("(warp.sync(), cg::coalesced_threads().size())", "cg::tiled_partition(block, 4).thread_rank()")

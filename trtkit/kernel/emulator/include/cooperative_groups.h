@@ -128,7 +128,8 @@ TRTKIT_INLINE coalesced_group labeled_partition(coalesced_group parent, T label)
 }
 
 TRTKIT_INLINE coalesced_group binary_partition(coalesced_group parent, bool side) {
-    return coalesced_group(trtkit::match_any(parent.mask, int(side)), side, 2);
+    unsigned alike = trtkit::match_any(parent.mask, int(side));
+    return alike == parent.mask ? coalesced_group(alike) : coalesced_group(alike, side, 2);
 }
 
 inline thread_block this_thread_block() { return {}; }
