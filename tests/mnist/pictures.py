@@ -105,3 +105,19 @@ def screenshot(ink, desktop, margin):
     pen.text((width - margin - 60, margin + 8), "_ o x", 0, font_size=15)
     screen.paste(ink.point(lambda value: 255 - value), (margin + 3, margin + 30))
     return encode(screen)
+
+
+def oval(across, down, degrees=360, middle=(100, 100)):
+    """The points of a stroke that goes round the middle of the pad."""
+    angles = np.radians(np.linspace(0, degrees, 60))
+    return list(zip(middle[0] + across * np.cos(angles), middle[1] + down * np.sin(angles), strict=True))
+
+
+def on_a_desk(ink, desk, degrees, shade):
+    """`ink` on an 800x600 sheet that is `shade` darker at its left, turned on a plain desk."""
+    y, x = np.mgrid[:600, :800]
+    paper = 230 * (1 - shade * (1 - x / 800)) * (1 - shade * y / 1800) * (1 - np.asarray(ink) / 320)
+    paper += np.random.default_rng(0).normal(0, 2, x.shape)
+    scene = Image.new("L", (1100, 850), desk)
+    scene.paste(Image.fromarray(paper.clip(0, 255).astype(np.uint8)), (150, 125))
+    return encode(scene.rotate(degrees, Image.Resampling.BICUBIC, fillcolor=desk), "JPEG", quality=90)

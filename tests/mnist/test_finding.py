@@ -6,7 +6,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageChops, ImageDraw, ImageFont, ImageOps
 
-from tests.mnist.pictures import STROKES, assert_alike, classify, drawn, encode, photo, screenshot, written
+from tests.mnist.pictures import (
+    STROKES,
+    assert_alike,
+    classify,
+    drawn,
+    encode,
+    on_a_desk,
+    oval,
+    photo,
+    screenshot,
+    written,
+)
 from trtkit.errors import InputError
 from trtkit.mnist import read_digit, sample_digit
 
@@ -65,6 +76,33 @@ def test_a_tall_box_is_a_0_only_if_it_is_empty():
     assert classify(read_digit(encode(drawn([box, *STROKES["7, crossed"]], 4)))) == 7
 
 
+@pytest.mark.parametrize("ring", [oval(125, 125), oval(95, 120), oval(150, 115, 335)], ids=["round", "tall", "open"])
+@pytest.mark.parametrize("style", STROKES)
+def test_a_circle_around_a_digit_is_left_out(style, ring):
+    circled, bare = (drawn(STROKES[style] + more, 6, (1200, 900), 2.5, (350, 200)) for more in ([ring], []))
+    assert_alike(read_digit(photo(circled)), read_digit(photo(bare)))
+
+
+@pytest.mark.parametrize("digit", range(10))
+def test_bold_handwriting_in_a_circle(digit):
+    ring = drawn([oval(122, 122)], 5, (280, 280), at=(40, 30))
+    assert classify(read_digit(encode(ImageChops.lighter(ring, written(digit))))) == digit
+
+
+@pytest.mark.parametrize(
+    ("width", "inside"),
+    [
+        (50, [(98, 98), (103, 103)]),
+        (75, [(98, 98), (103, 103)]),
+        (50, [(115, 60), (85, 140)]),
+        (75, [(130, 60), (70, 140)]),
+    ],
+    ids=["speck", "round with a speck", "slash", "round with a slash"],
+)
+def test_a_0_with_something_in_it_is_not_a_circle(width, inside):
+    assert classify(read_digit(encode(drawn([oval(width, 80), inside], 4)))) == 0
+
+
 @pytest.mark.parametrize("side", [100, 640, 1920])
 def test_an_upright_line_one_pixel_wide(side):
     assert classify(read_digit(encode(drawn([[(100, 30), (100, 170)]], 1, (side, side), side / 200)))) == 1
@@ -77,6 +115,29 @@ def test_two_digits(pair, second):
     for picture in (photo(ink), encode(ink.resize((200, 150)))):
         with pytest.raises(InputError, match="more than one digit"):
             read_digit(picture)
+
+
+def large_and_small(large, small, scale, at):
+    """A photo of two digits. The large one is 400 pixels tall, and stands on row 610."""
+    first = drawn(STROKES[large], 7, (1200, 900), 3, (50, 100))
+    return photo(ImageChops.lighter(first, drawn(STROKES[small], 7, (1200, 900), scale, at)))
+
+
+@pytest.mark.parametrize(
+    ("scale", "at"),
+    [(1.9, (470, 287)), (1.9, (650, 150)), (1.4, (600, 372)), (0.9, (530, 457)), (1.7, (600, 580))],
+    ids=["close", "raised", "half", "a third", "below"],
+)
+@pytest.mark.parametrize("pair", [("7, crossed", "9, hooked"), ("1 with a base", "4, closed")], ids=str)
+def test_two_digits_of_unequal_height(pair, scale, at):
+    with pytest.raises(InputError, match="more than one digit. Show or draw only one"):
+        read_digit(large_and_small(*pair, scale, at))
+
+
+@pytest.mark.parametrize("at", [(600, 400), (1050, 780)], ids=["in the middle", "in a corner"])
+@pytest.mark.parametrize("style", ["7, crossed", "1 with a lead-in"])
+def test_a_small_label_is_left_out(style, at):
+    assert classify(read_digit(large_and_small(style, "4, closed", 0.6, at))) == int(style[0])
 
 
 @pytest.mark.parametrize("ground", ["white", (0, 0, 0, 0)], ids=["white", "clear"])
@@ -145,6 +206,20 @@ def test_other_sizes(side):
 def test_a_photo_of_a_blank_page(scene):
     with pytest.raises(InputError, match="blank"):
         read_digit(photo(Image.new("L", (1200, 900)), scene))
+
+
+@pytest.mark.parametrize("shade", [0, 0.35])
+@pytest.mark.parametrize("degrees", [0, 1, 4, -6, 25])
+@pytest.mark.parametrize("desk", [30, 130])
+def test_the_edge_of_a_blank_sheet_is_not_a_digit(desk, degrees, shade):
+    with pytest.raises(InputError, match="blank"):
+        read_digit(on_a_desk(Image.new("L", (800, 600)), desk, degrees, shade))
+
+
+@pytest.mark.parametrize("column", [30, 400, 770])
+def test_a_1_on_a_shaded_sheet_is_not_its_edge(column):
+    ink = drawn([[(column, 200), (column, 400)]], 4, (800, 600))
+    assert classify(read_digit(on_a_desk(ink, 60, 4, 0.35))) == 1
 
 
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)

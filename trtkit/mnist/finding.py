@@ -13,6 +13,8 @@ from trtkit.mnist.paper import ink_on, slope_of, without_ruling
 SIDES = (140, 640)  # a picture is enlarged or shrunk until its longer side is between these
 PENS = (0.02, 0.05, 0.125, 0.33)  # the widest stroke in each attempt, as a share of that side
 CERTAIN = 4  # a likeness, for each pixel of that side, that ends the search
+LABEL = 0.25  # a mark with less than this share of the digit's height is a label or a speck
+REACH = 0.25  # how far from the rest a lifted pen comes down, as a share of the digit's size
 Attempts = list[list[Mark]]  # the marks that were found with each of PENS
 
 
@@ -26,11 +28,15 @@ def find_digit(grey: np.ndarray, name: str) -> np.ndarray:
             f"{name} looks blank: no digit stands out. "
             "Use a bolder pen, more light or a closer view."
         )
-    digit, marks = most_complete(*found)
+    part, attempts = found
+    digit, marks = most_complete(part, attempts)
+    if better := [mark for mark in marks if encircles(digit, mark) or dwarfs(mark, digit)]:
+        digit, marks = most_complete(max(better, key=Mark.likeness), attempts)
+    marks = [mark for mark in marks if not encircles(mark, digit)]
     if digit.slenderness < 2.8:
         raise InputError(f"{name} shows no digit, only a dot. Write one digit, larger.")
     if any(is_another_digit(mark, digit) for mark in marks):
-        raise InputError(f"{name} seems to show more than one digit. Crop it to one.")
+        raise InputError(f"{name} seems to show more than one digit. Show or draw only one.")
 
     ink = np.zeros(grey.shape)
     for stroke in with_loose_strokes(digit, marks):
@@ -78,20 +84,43 @@ def contains(whole: Mark, part: Mark) -> bool:
     return whole.mask[*places[in_box].T].sum() > len(places) / 2
 
 
+def encircles(ring: Mark, mark: Mark) -> bool:
+    """Whether one mark is a circle around the other, and not a 0 with a speck or a slash in it."""
+    is_inside = np.hypot(*ring.from_middle(mark.pixels).T).mean() < 0.65
+    if not is_inside or mark.height < LABEL * ring.height or not ring.is_ring():
+        return False
+    is_slash = mark.is_straight() and (ring.is_tall() or mark.width > 0.5 * mark.height)
+    return not is_slash and mark.likeness() > 0.02 * ring.likeness()
+
+
+def dwarfs(mark: Mark, label: Mark) -> bool:
+    """Whether one mark is the digit, and the other only a label that is nearer the middle."""
+    is_apart = gaps(mark, label).max() > 0
+    return is_apart and mark.height > 2 * label.height and mark.likeness() > label.likeness()
+
+
 def is_another_digit(mark: Mark, digit: Mark) -> bool:
-    """Whether this mark is about as tall and as clear as the digit, and stands apart from it."""
-    height, width = digit.mask.shape
+    """Whether this mark stands apart from the digit, and is too tall and too clear to ignore."""
+    short, tall = sorted([mark.height, digit.height])
     below, beside = gaps(mark, digit)
-    is_apart = beside > -0.2 * min(width, mark.mask.shape[1]) or below > 0.25 * height
-    is_as_tall = 0.7 < len(mark.mask) / height < 1.5
-    return is_apart and is_as_tall and mark.likeness() > 0.08 * digit.likeness()
+    is_beside = beside > -0.2 * min(mark.width, digit.width)
+    is_out_of_reach = max(below, beside) > REACH * tall
+    if short > 0.7 * tall:
+        is_another = is_beside or is_out_of_reach
+    elif is_beside and below < 0:
+        # The loose arm of a 4 is short and beside it too, but is near, and off the baseline.
+        is_on_baseline = abs(mark.stop[0] - digit.stop[0]) < 0.15 * tall
+        is_another = short > LABEL * tall and (is_on_baseline or is_out_of_reach)
+    else:
+        is_another = short > 0.5 * tall and is_out_of_reach
+    return is_another and mark.likeness() > 0.08 * digit.likeness()
 
 
 def with_loose_strokes(digit: Mark, marks: list[Mark]) -> list[Mark]:
     """The digit and the strokes near it: the pen may have been lifted."""
     strokes = [digit]
     for mark in marks:
-        is_near = any(gaps(mark, stroke).max() < 0.25 * digit.size for stroke in strokes)
+        is_near = any(gaps(mark, stroke).max() < REACH * digit.size for stroke in strokes)
         is_alike = mark.darkness > digit.darkness / 2 and mark.steepness > 0.4 * digit.steepness
         is_stroke = 0.15 < mark.size / digit.size < 2.2 and max(mark.cut_off, mark.flat) < 0.25
         runs_out_of_view = mark.size > digit.size and mark.cut_off and not digit.cut_off

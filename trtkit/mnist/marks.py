@@ -32,6 +32,7 @@ class Mark:
         self.mask = mask
         self.start = np.array([part.start for part in box])
         self.stop = self.start + mask.shape
+        self.height, self.width = mask.shape
         self.size = max(mask.shape)
         self.pixels = np.argwhere(mask) + self.start
         self.ink = page.ink[box][mask]
@@ -49,7 +50,9 @@ class Mark:
         slopes = page.slope[*outline.T]
         self.steepness = np.quantile(slopes, 0.6)
         # An outline is flat where it runs through a shadow, or through a stroke that goes on.
-        self.flat = np.mean((slopes < 0.25 * self.steepness) & ~at_edge)
+        # The bright end of a shaded sheet is mostly flat, so its steepest part is a measure too.
+        is_flat = slopes < max(0.25 * self.steepness, 0.2 * np.quantile(slopes, 0.9))
+        self.flat = np.sum(is_flat & ~at_edge) / max(np.sum(~at_edge), 1)
 
     @cached_property
     def clearness(self) -> float:
@@ -57,18 +60,19 @@ class Mark:
         is_something_else = (
             self.size < SPECK
             or self.darkness < MIN_CONTRAST
-            or self.size > 2.5 * len(self.mask)  # a dash, or a word
+            or self.size > 2.5 * self.height  # a dash, or a word
             or self.length > 16 * self.size  # the pattern of a cloth or of wood
-            or self.cut_off > 0.48  # the desk beside a sheet
+            or self.cut_off + self.flat > 0.48  # the desk beside a sheet
             or self.darkness < 1.5 * self.steepness  # a faint rim along a sharp edge
             or self.is_shadow()
+            or self.is_edge()
         )
         if is_something_else:
             return 0
         crisp = self.length * self.steepness * (1 - self.flat) ** 4
         if self.is_frame():
             # A tall box may be a square 0 or 8, if there is nothing better.
-            is_tall_box = len(self.mask) > 1.2 * self.mask.shape[1] and self.slenderness > 6
+            is_tall_box = self.is_tall() and self.slenderness > 6
             return 0.03 * crisp * is_tall_box
         return crisp
 
@@ -76,15 +80,14 @@ class Mark:
         """How much it is like handwriting: clear, slender, on clean paper and all in view."""
         if not self.clearness:
             return 0
-        clean = self.clean_paper()
+        clean = self.clean_paper(margin=self.size // 4 + 1)
         score = self.clearness * min(self.slenderness, 8) ** 2 * clean**6
         if clean < 0.45 or score < FAINT * max(self.page.grey.shape):
             return 0
         return score * (1 - self.cut_off) ** 6 / 2 if self.cut_off else score
 
-    def clean_paper(self) -> float:
+    def clean_paper(self, margin: int) -> float:
         """The share of its surroundings that is lighter than it is. Low for the hole in a loop."""
-        margin = self.size // 4 + 1
         top, left = np.maximum(self.start - margin, 0)
         bottom, right = self.stop + margin
         around = self.page.grey[top:bottom, left:right]
@@ -96,6 +99,29 @@ class Mark:
         """Whether it fades away. Shadows come in from outside, so the edge has a stricter test."""
         widest_blur = min(2 * self.pen, 12 if self.cut_off else 60)
         return self.flat > 0.16 or self.steepness * widest_blur < self.darkness
+
+    def is_edge(self) -> bool:
+        """Whether it is a sliver of a sheet's edge. A straight stroke has paper on both sides."""
+        return self.is_straight() and self.clean_paper(margin=5) < 0.9
+
+    def is_tall(self) -> bool:
+        """Whether it has the proportions of a 0, and not of a circle or a square."""
+        return self.height > 1.2 * self.width
+
+    def is_straight(self) -> bool:
+        """Whether it is one straight stroke."""
+        across, along = np.sqrt(np.linalg.eigvalsh(np.cov(self.pixels.T)).clip(0))
+        return across < 0.25 * along
+
+    def is_ring(self) -> bool:
+        """Whether it goes most of the way round an empty middle."""
+        down, across = self.from_middle(self.pixels).T
+        directions, _ = np.histogram(np.arctan2(down, across), 12, (-np.pi, np.pi))
+        return np.count_nonzero(directions) >= 11 and np.hypot(down, across).min() > 0.5
+
+    def from_middle(self, pixels: np.ndarray) -> np.ndarray:
+        """Where these pixels are, on a scale that puts the sides of its box at -1 and 1."""
+        return 2 * (pixels - self.start) / self.mask.shape - 1
 
     def is_frame(self) -> bool:
         """Whether it has four corners and straight sides, as a sheet, a box or a window has."""
