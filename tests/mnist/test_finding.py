@@ -130,7 +130,7 @@ def large_and_small(large, small, scale, at):
 )
 @pytest.mark.parametrize("pair", [("7, crossed", "9, hooked"), ("1 with a base", "4, closed")], ids=str)
 def test_two_digits_of_unequal_height(pair, scale, at):
-    with pytest.raises(InputError, match="more than one digit. Show or draw only one"):
+    with pytest.raises(InputError, match="Show or draw only one"):
         read_digit(large_and_small(*pair, scale, at))
 
 
@@ -138,6 +138,10 @@ def test_two_digits_of_unequal_height(pair, scale, at):
 @pytest.mark.parametrize("style", ["7, crossed", "1 with a lead-in"])
 def test_a_small_label_is_left_out(style, at):
     assert classify(read_digit(large_and_small(style, "4, closed", 0.6, at))) == int(style[0])
+
+
+def test_a_slip_of_the_pen_is_not_a_second_digit():
+    assert classify(read_digit(encode(drawn([*STROKES["7, crossed"], [(188, 130), (188, 170)]], 8)))) == 7
 
 
 @pytest.mark.parametrize("ground", ["white", (0, 0, 0, 0)], ids=["white", "clear"])

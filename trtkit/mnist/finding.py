@@ -107,6 +107,8 @@ def is_another_digit(mark: Mark, digit: Mark) -> bool:
     is_out_of_reach = max(below, beside) > REACH * tall
     if short > 0.7 * tall:
         is_another = is_beside or is_out_of_reach
+    elif mark.width < 2 * mark.pen and mark.slenderness < 8:  # a slip of the pen
+        is_another = False
     elif is_beside and below < 0:
         # The loose arm of a 4 is short and beside it too, but is near, and off the baseline.
         is_on_baseline = abs(mark.stop[0] - digit.stop[0]) < 0.15 * tall

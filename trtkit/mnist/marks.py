@@ -117,7 +117,7 @@ class Mark:
         """Whether it goes most of the way round an empty middle."""
         down, across = self.from_middle(self.pixels).T
         directions, _ = np.histogram(np.arctan2(down, across), 12, (-np.pi, np.pi))
-        return np.count_nonzero(directions) >= 11 and np.hypot(down, across).min() > 0.5
+        return directions.tolist().count(0) <= 1 and np.hypot(down, across).min() > 0.5
 
     def from_middle(self, pixels: np.ndarray) -> np.ndarray:
         """Where these pixels are, on a scale that puts the sides of its box at -1 and 1."""
