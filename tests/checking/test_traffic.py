@@ -1,6 +1,7 @@
 """trtkit.traffic: against Nsight Compute, against the rules written out slowly, and on bad input."""
 
 import json
+import os
 import shutil
 from collections import Counter
 
@@ -21,6 +22,9 @@ def body(text):
 
 @pytest.mark.gpu
 @pytest.mark.skipif(not shutil.which("ncu"), reason="Nsight Compute is not on PATH")
+@pytest.mark.skipif(
+    "PYTEST_XDIST_WORKER" in os.environ, reason="ncu's counters need the GPU alone, so run this without -n"
+)
 def test_counts_equal_those_of_nsight_compute():
     cases = {name: case for name, case in profiled.everything().items() if name not in profiled.DIFFER}
     card = profiled.nsight_counts()

@@ -107,7 +107,9 @@ def test_the_explorer_survives_a_slider_at_zero(monkeypatch):
     assert "by zero" not in explorer.status.value
 
 
-def test_ctrl_c_stops_an_endless_loop():
+def test_ctrl_c_stops_an_endless_loop(request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     by_call(define()(), X)
     threading.Timer(0.5, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
