@@ -4,7 +4,6 @@ A kernel that the emulator has not vouched for runs in another process, because 
 process's CUDA context for good.
 """
 
-import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar
@@ -18,6 +17,7 @@ from trtkit.kernel import Launch, Source, Tensor
 from trtkit.kernel.gpu.device import Memory, download, gpu
 from trtkit.kernel.gpu.module import GpuModule
 from trtkit.kernel.module import Buffer
+from trtkit.plugin import ceil_div
 from trtkit.plugin.on_cpu import Work
 from trtkit.process import IdleProcesses, Worker
 
@@ -108,7 +108,7 @@ def _lay_out(buffers: Sequence[Buffer]) -> list[slice]:
     places = []
     end = 0
     for buffer in buffers:
-        start = math.ceil((end + MARGIN) / ALIGNMENT) * ALIGNMENT
+        start = ceil_div(end + MARGIN, ALIGNMENT) * ALIGNMENT
         end = start + buffer.array.nbytes
         places.append(slice(start, end))
     return places

@@ -89,9 +89,10 @@ def size_of(example: Example) -> int:
 
 
 def _harder_shapes(plugin: Plugin) -> list[Shape]:
-    sources = [tactic.source.code for tactic in binding.tactics_of(plugin)]
-    may_wrap = any(map(NARROW_INTEGER.search, sources))
-    return [ODD_SQUARE, *LARGE_SHAPES, *[PAST_NARROW_INDICES] * may_wrap]
+    shapes: list[Shape] = [ODD_SQUARE, *LARGE_SHAPES]
+    if any(NARROW_INTEGER.search(tactic.source.code) for tactic in binding.tactics_of(plugin)):
+        shapes.append(PAST_NARROW_INDICES)
+    return shapes
 
 
 def _read(example: Any) -> Example:

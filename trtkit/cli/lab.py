@@ -48,9 +48,8 @@ def lab(
     if not copy_only:
         # So that `trtkit` works in JupyterLab's terminals, with no environment activated.
         path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
-        with subprocess.Popen(
-            lab_command(folder, extra), env=os.environ | {"PATH": path}
-        ) as server:
+        variables = os.environ | {"PATH": path}
+        with subprocess.Popen(lab_command(folder, extra), env=variables) as server:
             while server.returncode is None:
                 try:
                     server.wait()
