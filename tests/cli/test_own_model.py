@@ -101,6 +101,13 @@ def test_a_survey_for_the_cpu_agrees_with_a_build(nodes, plugin, listed):
         assert trtkit.build(model, [4], "cpu")(X).size == X.size
 
 
+def test_a_survey_is_true_as_a_list_is_and_says_so():
+    for model, has_nodes in ((AWKWARD, True), (mnist.model(), False)):
+        with pytest.warns(Notice, match="Test survey.passed") as said:
+            assert bool(trtkit.survey(model, "cpu")) == has_nodes
+        assert said[0].filename == __file__
+
+
 def test_a_survey_knows_plugins_and_their_types():
     model = make_model([trtkit.plugin_node(define_add(1)(), ["x"], ["y"], "add")], {"x": X.astype(float)}, ["y"])
     assert "not float64" in trtkit.survey(model, "cpu").nodes[0].reason

@@ -1,6 +1,7 @@
 """`trtkit.survey`: every node that a backend cannot build, in one go and with no GPU."""
 
 import importlib.util
+import warnings
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -11,7 +12,7 @@ from trtkit.engine import backends
 from trtkit.engine.trt.bindings import TITLES, Messages
 from trtkit.engine.trt.creators import has_creator
 from trtkit.engine.trt.onnx_parser import errors_elsewhere
-from trtkit.errors import InputError, TrtkitError
+from trtkit.errors import InputError, Notice, TrtkitError
 from trtkit.graph.dependence import decides_a_size, dependence
 from trtkit.graph.network import Layer, Network
 from trtkit.graph.nodes import label, plugin_id_of
@@ -58,6 +59,15 @@ class Survey:
 
     def __len__(self) -> int:
         return len(self.nodes)
+
+    def __bool__(self) -> bool:
+        """As a list's, which programs may rely on. That is the reverse of a verdict's, so warn."""
+        message = (
+            "A survey is true if it lists nodes that cannot be built, and not if it passed. "
+            "Test survey.passed, or survey.nodes."
+        )
+        warnings.warn(message, Notice, stacklevel=2)
+        return bool(self.nodes)
 
     def __repr__(self) -> str:
         rows = [f"  {name} ({operator}): {reason}" for name, operator, reason in self._rows()]
