@@ -52,8 +52,7 @@ def type_answer(names: list[str], inputs: Types, plugin: Plugin) -> Answer:
 def shape_answer(method: str, names: list[str], ranks: Ranks, plugin: Plugin) -> Answer:
     """Translate one path through the shape function, or through a workspace tensor's."""
     shapes = shapes_from(plugin, method, _tensors(names, ranks, (None,) * len(ranks)))
-    parts = [shape_expression(shape, padded=len(shapes) == 1) for shape in shapes]
-    return _returning(parts, tuple(map(len, shapes)))
+    return _returning(list(map(shape_expression, shapes)), tuple(map(len, shapes)))
 
 
 def launch_answer(

@@ -10,11 +10,10 @@ from trtkit.errors import InputError
 from trtkit.export.literals import Names, snake_case
 from trtkit.kernel import Launch, Source, Tensor
 from trtkit.kernel.dtypes import data_type
-from trtkit.kernel.nvcc import outline_for_nvcc
+from trtkit.kernel.nvcc import CUDA_ARCH, outline_for_nvcc
 from trtkit.kernel.outline import Instance
 from trtkit.kernel.source import optional_include
 
-ARCHITECTURE = 900
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
 
@@ -28,7 +27,7 @@ class Unit:
     def __init__(self, name: str, source: Source) -> None:
         self.name = name
         self.source = source
-        self.outline = outline_for_nvcc(source, ARCHITECTURE)
+        self.outline = outline_for_nvcc(source, CUDA_ARCH)
         self.instances: dict[str, dict[np.dtype, Instance]] = {}  # by function, then by type
         self._functions: dict[tuple[str, ...], str] = {}
         self._names = Names()

@@ -7,10 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from trtkit.kernel.dtypes import data_type
+from trtkit.kernel.dtypes import DATA_TYPES, data_type
 
 RESERVED = frozenset((Path(__file__).parent / "templates" / "reserved.txt").read_text().split())
-TYPES = ("FLOAT", "HALF", "INT8", "INT32", "INT64", "UINT8", "BOOL", "BF16")  # as in kernel.h
 
 
 class Names:
@@ -60,5 +59,5 @@ def type_literal(dtype: np.dtype | None) -> str:
 
 
 def type_number(dtype: np.dtype) -> int:
-    """Return the type's place in the C++ enum."""
-    return TYPES.index(data_type(dtype).tensorrt)
+    """Return the type's place in the C++ enum, which has the order of DATA_TYPES."""
+    return DATA_TYPES.index(data_type(dtype))

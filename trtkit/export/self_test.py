@@ -11,7 +11,7 @@ import numpy as np
 from trtkit.checking.cases import cases_of
 from trtkit.checking.examples import Example, examples_for, read_examples, shapes_of, size_of
 from trtkit.errors import ExportError, InputError
-from trtkit.export.cuda_unit import ARCHITECTURE, launch_line
+from trtkit.export.cuda_unit import launch_line
 from trtkit.export.decision_tree import REFUSALS
 from trtkit.export.expression import Call
 from trtkit.export.literals import type_number
@@ -19,7 +19,7 @@ from trtkit.export.members import STORAGE
 from trtkit.export.specializations import Inputs
 from trtkit.graph.nodes import ABSENT
 from trtkit.kernel import Tensor
-from trtkit.kernel.nvcc import outline_for_nvcc
+from trtkit.kernel.nvcc import CUDA_ARCH, outline_for_nvcc
 from trtkit.plugin import Plugin, binding
 from trtkit.tolerances import allowed_errors
 
@@ -90,7 +90,7 @@ def launch_lines(call: Call, tactic: binding.Tactic) -> list[str] | None:
     launches = binding.bind(call.plugin, operands, tactic)
     if launches is None:
         return None
-    outline = outline_for_nvcc(tactic.source, ARCHITECTURE)
+    outline = outline_for_nvcc(tactic.source, CUDA_ARCH)
     return [launch_line(outline.instance(each, call.tensors[0].dtype), each) for each in launches]
 
 

@@ -62,7 +62,6 @@ class SymbolicRun:
         self.choices: list[bool] = []
         self.failure: Untranslatable | None = None  # kept, in case the method swallows it
         self.as_text: Untranslatable | None = None  # harmless if the text is an error's message
-        self.empty_slices: dict[str, Expression] = {}
         self._decided: dict[str, bool] = {}
 
     def call(self, method: Callable[[], object]) -> object:

@@ -42,8 +42,6 @@ class SymbolicShape(tuple[Size, ...]):
         stop = None if at.stop is None else operator.index(at.stop)
         bounds = f"{start}" if stop is None else f"{start}, {stop}"
         part = _part(self.whole, f".slice({bounds})", slice(start, stop), tuple)
-        if not plain and (start == 0 or stop is None):
-            current.get().empty_slices["first" if start == 0 else "last"] = part
         first = range(len(self))[at].start - (len(self) if start < 0 else 0)
         return SymbolicShape.of(part, [_axis(self.whole, first + n) for n in range(len(plain))])
 
@@ -108,8 +106,8 @@ def parameter(name: str, position: int, rank: int, dtype: np.dtype | None = None
     return SymbolicTensor(whole, rank, dtype)
 
 
-def shape_expression(shape: Sequence[Size], *, padded: bool = False) -> Expression:
-    """Return the C++ for a shape. `padded` adds the slices that were empty at this rank."""
+def shape_expression(shape: Sequence[Size]) -> Expression:
+    """Return the C++ for a shape."""
     if isinstance(shape, SymbolicShape):
         return shape.whole
     parts = []
@@ -119,8 +117,6 @@ def shape_expression(shape: Sequence[Size], *, padded: bool = False) -> Expressi
         is_whole = origin and list(map(id, origin)) == list(map(id, sizes[: len(origin)]))
         parts.append(origin.whole if is_whole else as_kind(expression_of(sizes[0]), int))  # type: ignore[union-attr]
         del sizes[: len(origin) if is_whole else 1]
-    empty = current.get().empty_slices if padded else {}
-    parts = list(filter(None, [empty.get("first"), *parts, empty.get("last")]))
 
     def joined(*values: int | tuple[int, ...]) -> tuple[int, ...]:
         return sum((each if isinstance(each, tuple) else (each,) for each in values), ())

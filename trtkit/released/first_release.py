@@ -11,7 +11,7 @@ from trtkit.errors import CompileError
 from trtkit.kernel import Launch, Module, Source
 from trtkit.kernel.diagnostics import compile_error
 from trtkit.kernel.dtypes import data_type
-from trtkit.kernel.nvcc import outline_for_nvcc
+from trtkit.kernel.nvcc import CUDA_ARCH, outline_for_nvcc
 from trtkit.kernel.parameters import Parameter, Passing
 from trtkit.kernel.source import MAIN_FILE
 
@@ -32,7 +32,7 @@ class FirstKernel:
 @property  # type: ignore[misc]
 def kernels(self: Source) -> tuple[FirstKernel, ...]:
     """The source's kernels. Raises CompileError if it has none."""
-    outline = outline_for_nvcc(self, 900)
+    outline = outline_for_nvcc(self, CUDA_ARCH)
     outline.require_kernels()
     declarations = {name: kernel.declaration for name, kernel in outline.kernels.items()}
     return tuple(
