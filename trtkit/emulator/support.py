@@ -23,7 +23,10 @@ HEADERS = {
     r"cub/.*": "cub.h",
     r"cuda/.*": "libcudacxx.h",
 }
-STANDARD_HEADERS = re.compile(r"[a-z_]+|(stddef|stdbool|stdarg|inttypes|ctype|sys/types)\.h")
+STANDARD_HEADERS = re.compile(
+    r"[a-z_]+|(assert|ctype|float|inttypes|limits|math|string|time|sys/types)\.h"
+    r"|std(arg|bool|def|int|io|lib)\.h"
+)
 TOOLKIT_HEADERS = re.compile(r"(cu|nv|device_|driver_|vector_|math_|sm_|thrust/|crt/).*")
 
 _SUPPORTED_CUB = "BlockReduce|WarpReduce|Sum|Max|Min|ArgMax|ArgMin|KeyValuePair|BLOCK_REDUCE_\\w+"
@@ -111,15 +114,9 @@ def headers_for(libraries: Iterable[str]) -> tuple[list[str], list[str], list[st
         own += matches
         if not matches and STANDARD_HEADERS.fullmatch(name):
             standard.append(name)
-        elif not matches and not TOOLKIT_HEADERS.fullmatch(name) and not _is_from_c(name):
+        elif not matches and not TOOLKIT_HEADERS.fullmatch(name):
             unknown.append(name)
     return own, standard, unknown
-
-
-def _is_from_c(name: str) -> bool:
-    """Return whether cuda_runtime.h includes it anyway."""
-    always = ("assert", "float", "limits", "math", "stdint", "stdio", "stdlib", "string", "time")
-    return name.removesuffix(".h") in always
 
 
 @cache
