@@ -6,8 +6,13 @@ import re
 import pytest
 
 from tests.support import ROOT
-from trtkit.classroom.syllabus import BUILDS_ON, PATHS, lessons
+from trtkit.classroom.syllabus import BUILDS_ON, lessons
 
+PATHS = {
+    "A first half day": (0, 1, 2, 4, 6, 9),
+    "TensorRT plugins": (0, 1, 2, 3, 14, 15, 16, 4, 6, 7, 9, 12, 17, 13),
+    "Fast kernels": (0, 1, 2, 4, 5, 7, 10, 11, 19, 20),
+}
 LESSONS = {lesson.number: lesson for lesson in lessons()}
 TEXTS = {n: (ROOT / "notebooks/source" / each.notebook).with_suffix(".md").read_text() for n, each in LESSONS.items()}
 README, WORKSHOP = ((ROOT / name).read_text() for name in ("README.md", "docs/workshop.md"))

@@ -1,4 +1,4 @@
-"""The notebooks in the order of the course, with their exercises, and the paths through them."""
+"""The notebooks in the order of the course, with their exercises."""
 
 import re
 from dataclasses import dataclass
@@ -29,11 +29,6 @@ BUILDS_ON: dict[int, tuple[int, ...]] = {
     12: (7, 9),
     17: (12,),
     13: (15,),
-}
-PATHS = {
-    "A first half day": (0, 1, 2, 4, 6, 9),
-    "TensorRT plugins": (0, 1, 2, 3, 14, 15, 16, 4, 6, 7, 9, 12, 17, 13),
-    "Fast kernels": (0, 1, 2, 4, 5, 7, 10, 11, 19, 20),
 }
 
 
