@@ -15,6 +15,7 @@ from trtkit.engine.stages import StageBuilder
 from trtkit.engine.trt.bindings import Messages
 from trtkit.engine.trt.plan_builder import Progress
 from trtkit.errors import Notice, UnbuildableError
+from trtkit.graph.folding import fold_repeated_constants
 from trtkit.graph.partition import Partition, PluginLayer, partition
 from trtkit.graph.profiles import Shapes, has_dynamic_inputs, input_shapes
 from trtkit.graph.reader import read_network
@@ -86,8 +87,11 @@ def make_program(
         stages = (single_plan.build_whole(network, shapes, messages, progress),)
     else:
         staged = True
+        subgraphs = parts.subgraphs
+        if messages:  # ONNX Runtime folds constants itself
+            subgraphs = fold_repeated_constants(network, subgraphs)
         builder = StageBuilder(shapes, parts.constants, messages, progress)
-        stages = tuple(map(builder.build, parts.subgraphs))
+        stages = tuple(map(builder.build, subgraphs))
 
     return Program(
         backends.target(messages.backend if messages else "cpu"),
