@@ -58,23 +58,18 @@ class GpuRuns:
         """
         buffers = work.buffers
         places = lay_out([buffer.array.nbytes for buffer in buffers], MARGIN)
-        before = np.full(places[-1].stop + MARGIN, poison, np.uint8)
-        address = self._address_for(before.size)
-        tensors = []
-        for buffer, place in zip(buffers, places, strict=True):
-            tensors.append(Tensor(buffer.array.shape, buffer.array.dtype, address + place.start))
-            if not buffer.is_uninitialized:
-                before[place] = buffer.array.reshape(-1).view(np.uint8)
-
+        address = self._address_for(places[-1].stop + MARGIN)
+        tensors = [
+            Tensor(buffer.array.shape, buffer.array.dtype, address + place.start)
+            for buffer, place in zip(buffers, places, strict=True)
+        ]
         launches = work.bind(tensors)
-        after = self._launch(work, launches, before, address) if launches else before
-        written = []
-        for buffer, place in zip(buffers, places, strict=True):
-            if buffer.writable:
-                before[place] = after[place]
-                written.append(after[place].view(buffer.array.dtype).reshape(buffer.array.shape))
-        if not np.array_equal(before, after):
-            raise _out_of_bounds_store(buffers, places, int(np.argmax(before != after)))
+        program = work.tactic.source, work.dtype, launches
+        needed = {(work.tactic.source, work.dtype, x.kernel, x.template) for x in launches}
+        if not needed <= self._compiled:  # first, since compiling has another time limit
+            self._call(_compile, *program)
+            self._compiled |= needed
+        written = self._call(_run, *program, buffers, poison, address, seconds=self._seconds)
         return KernelRun(poison, written, launches, may_read_uninitialized=self._worker is not None)
 
     def _address_for(self, size: int) -> int:
@@ -87,16 +82,6 @@ class GpuRuns:
         block, self._block = self._block, None
         if block is not None:
             self._call(_free, block)
-
-    def _launch(
-        self, work: Work, launches: Sequence[Launch], before: np.ndarray, address: int
-    ) -> np.ndarray:
-        program = work.tactic.source, work.dtype, launches
-        needed = {(work.tactic.source, work.dtype, x.kernel, x.template) for x in launches}
-        if not needed <= self._compiled:  # first, since compiling has another time limit
-            self._call(_compile, *program)
-            self._compiled |= needed
-        return self._call(_run, *program, before, address, seconds=self._seconds)
 
     def _call(
         self, function: Callable[..., T], *arguments: Any, seconds: float = TIME_TO_COMPILE
@@ -157,12 +142,32 @@ def _compile(source: Source, dtype: np.dtype, launches: Sequence[Launch]) -> Non
 
 
 def _run(
-    source: Source, dtype: np.dtype, launches: Sequence[Launch], before: np.ndarray, address: int
-) -> np.ndarray:
-    module = _modules[source, dtype]
+    source: Source,
+    dtype: np.dtype,
+    launches: Sequence[Launch],
+    buffers: Sequence[Buffer],
+    poison: int,
+    address: int,
+) -> list[np.ndarray]:
+    """Give the writable buffers' new contents. Nothing else in the block may have changed."""
+    places = lay_out([buffer.array.nbytes for buffer in buffers], MARGIN)
+    before = np.full(places[-1].stop + MARGIN, poison, np.uint8)
+    for buffer, place in zip(buffers, places, strict=True):
+        if not buffer.is_uninitialized:
+            before[place] = buffer.array.reshape(-1).view(np.uint8)
+
     with gpu() as device:
         device.pycuda.memcpy_htod(address, before)
         for launch in launches:
-            module.launch(launch, launch.arguments, None)
+            _modules[source, dtype].launch(launch, launch.arguments, None)
         device.wait(None, [f"kernel {launch.kernel}" for launch in launches])
-        return download(Tensor(before.shape, before.dtype, address))
+        after = download(Tensor(before.shape, before.dtype, address))
+
+    written = []
+    for buffer, place in zip(buffers, places, strict=True):
+        if buffer.writable:
+            before[place] = after[place]
+            written.append(after[place].view(buffer.array.dtype).reshape(buffer.array.shape))
+    if not np.array_equal(before, after):
+        raise _out_of_bounds_store(buffers, places, int(np.argmax(before != after)))
+    return written
