@@ -24,7 +24,7 @@ SIZES_IN_TURN = (3, 7)
 
 
 def from_numpy(case: str) -> Row:
-    """Time the fused engine, the plugin-free one and eager PyTorch, all from one pinned array."""
+    """Time the fused engine, the plugin-free one and eager PyTorch, from pinned memory or not."""
     digits = Digits(COUNT)
     x = pinned_zeros(digits.images.shape)
     x[...] = digits.images
@@ -32,11 +32,12 @@ def from_numpy(case: str) -> Row:
     with build(mnist.model(fused=True), [COUNT]) as fused, build(layers, [COUNT]) as plain:
         peer = "onnxruntime" if plain.backend == "cpu" else "tensorrt"
         calls = {"trtkit": lambda: fused(x), peer: lambda: plain(x)}
-        calls["from pageable"] = lambda: fused(digits.images)
+        calls["trtkit, pageable"] = lambda: fused(digits.images)
         skipped = {}
         try:
             network = _in_pytorch()
             calls["torch"] = lambda: network(x)
+            calls["torch, pageable"] = lambda: network(digits.images)
         except BackendError as error:
             skipped["torch"] = str(error)
         for name, call in calls.items():
