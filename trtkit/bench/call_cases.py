@@ -71,7 +71,7 @@ def from_a_gpu_tensor(case: str) -> Row:
 
 
 def direct_call(case: str) -> Row:
-    """Time a plugin on a small PyTorch tensor until its result is there, against PyTorch's pool."""
+    """Time `MaxPool()(x)` on a small PyTorch tensor, to its result, against PyTorch's pool."""
     torch = _torch_on_gpu()
 
     class OwnPool(MaxPool, namespace="bench"):
@@ -84,7 +84,11 @@ def direct_call(case: str) -> Row:
 
     x = torch.randn(8, 8, 28, 28, device="cuda")
     stream = torch.cuda.current_stream()
-    pools: dict[str, Any] = {"trtkit": MaxPool(), "a user's plugin": OwnPool(), "torch": pytorchs}
+    pools: dict[str, Callable[[Any], Any]] = {
+        "trtkit": lambda x: MaxPool()(x),
+        "a user's plugin": lambda x: OwnPool()(x),
+        "torch": pytorchs,
+    }
     for name, pool in [*pools.items()] * 4:  # the first few calls each take another way
         if not torch.equal(pool(x), pytorchs(x)):
             raise PluginError(f"The pooling of {name} is wrong, so it was not timed.")

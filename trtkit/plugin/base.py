@@ -67,8 +67,8 @@ class Plugin(Definition):
                 f"{type(self).__name__} has no `{part}`. Define source, launch and reference."
             )
         for name, field in self.fields.items():
-            as_if_loaded = field.decode(field.encode(getattr(self, name)))
-            object.__setattr__(self, name, as_if_loaded)  # the usual way is frozen
+            value = field.as_if_loaded(getattr(self, name))
+            object.__setattr__(self, name, value)  # the usual way is frozen
         try:
             self.validate()
         except ValueError as error:

@@ -123,7 +123,8 @@ def declare_fields(cls: type[Definition]) -> dict[str, Field]:
             raise PluginError(
                 f"{cls.__name__}.{field.name} cannot be a field. Rename it, or drop its annotation."
             )
-        fields[field.name] = Field.declared(field.name, hints[field.name])
+        declared = Field.declared(field.name, hints[field.name])
+        fields[field.name] = dataclasses.replace(declared, default=field.default)
     return fields
 
 

@@ -6,7 +6,8 @@ types that TensorRT's ONNX parser can hand to a plugin.
 
 import numbers
 import typing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ class Field:
     kind: type  # of the value, or of each item in a tuple
     is_tuple: bool = False
     length: int | None = None  # of a tuple; None for any
+    default: Any = field(default=None, repr=False, compare=False)
 
     @classmethod
     def declared(cls, name: str, annotation: Any) -> "Field":
@@ -90,6 +92,14 @@ class Field:
             raise InputError(f"Field {self.name} should be {self}, but holds {stored.size} values.")
         items = [_shortest(item) if self.kind is float else self.kind(item) for item in stored]
         return tuple(items) if self.is_tuple else items[0]
+
+    def as_if_loaded(self, value: Any) -> Any:
+        """The value as it comes back from storage, so that a saved plugin equals a new one."""
+        return self._loaded_default if value is self.default else self.decode(self.encode(value))
+
+    @cached_property
+    def _loaded_default(self) -> Any:
+        return self.decode(self.encode(self.default))
 
     def _encode_bytes(self, value: Any) -> np.ndarray:
         if not isinstance(value, self.kind):
