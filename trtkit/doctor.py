@@ -39,7 +39,7 @@ class Finding:
 
 @dataclass(frozen=True, repr=False)
 class Checkup:
-    """What was found on this machine, ending with the backend. It is true if that works."""
+    """What was found on this machine. The last finding is the backend's."""
 
     findings: tuple[Finding, ...]
 
@@ -47,9 +47,6 @@ class Checkup:
     def passed(self) -> bool:
         """Whether some backend compiled a kernel and got the right answer."""
         return self.findings[-1].ok
-
-    def __bool__(self) -> bool:
-        return self.passed
 
     def __repr__(self) -> str:
         lines = []

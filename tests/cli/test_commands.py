@@ -10,7 +10,6 @@ from PIL import Image
 import trtkit
 from tests.support import EVERYTHING, ROOT, command, python
 from trtkit import make_model, mnist
-from trtkit.doctor import Checkup, Finding
 from trtkit.kernel.device import why_no_gpu
 
 X = np.zeros((1, 1, 4, 4), np.float32)
@@ -133,12 +132,6 @@ def test_doctor_proves_the_backend_and_survives_a_crashing_library(device, tmp_p
     assert "a compiled kernel gave the right answer" in findings["Backend"]["detail"]
     assert findings["PyCUDA"]["ok"] or device == "cpu"
     assert all(finding["ok"] or finding["fix"] for finding in findings.values())
-
-
-@pytest.mark.parametrize("works", [True, False])
-def test_a_checkup_is_true_if_the_backend_works(works):
-    findings = (Finding("GPU", not works, "", None), Finding("Backend", works, "", None))
-    assert bool(Checkup(findings)) == works
 
 
 @pytest.mark.skipif(not why_no_gpu(), reason="there is a GPU")

@@ -81,7 +81,6 @@ def test_linux_devices(linux, install, device, revision, driver, family, status)
     linux(device, revision, driver=driver)
     check = check_npu()
     assert (check.status, check.passed, check.device.id) == (status, status == "OK", device)
-    assert bool(check) == (status == "OK")
     assert family in check.summary and f"0x{device:04X}" in check.summary and "\n" not in check.summary
 
 

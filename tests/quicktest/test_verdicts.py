@@ -62,7 +62,7 @@ def test_difference(actual, expected, same):
 def installed(monkeypatch):
     def installed(provider, npu=None):
         monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [provider, CPU])
-        if npu is not None:
+        if npu:
             monkeypatch.setattr(runner, "check_npu", lambda voe: npu)
 
     return installed
@@ -73,7 +73,6 @@ def test_a_listed_provider_that_does_not_load_never_passes_on_the_cpu(installed)
     found, named = run(), run(provider="cann")
     assert (found.passed, found.results[-1].outcome) == (True, Outcome.SKIPPED)
     assert (named.passed, named.results[-1].outcome) == (False, Outcome.UNAVAILABLE)
-    assert found and not named
 
 
 def test_a_provider_that_starts_but_cannot_run_the_model_fails(installed, monkeypatch):

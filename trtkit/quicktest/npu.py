@@ -41,7 +41,7 @@ class NpuStatus(StrEnum):
 
 @dataclass(frozen=True)
 class NpuCheck:
-    """What `check_npu` found, which is true if it passed. `release` is Ryzen AI Software's."""
+    """What `check_npu` found. `release` is the version of Ryzen AI Software."""
 
     status: NpuStatus
     advice: str
@@ -63,9 +63,6 @@ class NpuCheck:
             f"driver {self.device.driver_version or 'not found'}, "
             f"Ryzen AI {self.release or 'not found'}"
         )
-
-    def __bool__(self) -> bool:
-        return self.passed
 
     def __str__(self) -> str:
         return f"{self.summary}. {self.advice}"

@@ -45,7 +45,7 @@ class Result:
 
 @dataclass(frozen=True)
 class Report:
-    """A whole quicktest, which is true if it passed. The CPU's result comes first in `results`."""
+    """A whole quicktest. The CPU's result comes first in `results`."""
 
     model: str
     onnxruntime: str
@@ -84,9 +84,6 @@ class Report:
             *((result.provider, f"{result.outcome}: {result.reason}") for result in self.results),
             ("Result", self.summary),
         ]
-
-    def __bool__(self) -> bool:
-        return self.passed
 
     def __str__(self) -> str:
         width = max(len(label) for label, _ in self.rows())
