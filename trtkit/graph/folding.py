@@ -1,7 +1,7 @@
 """Constant folding: arithmetic on weights that several subgraphs repeat is done once, in the build.
 
 TensorRT-RTX leaves much of it for every run. A transformer's position encoding would then be
-computed again after each plugin, which can cost more than the plugins save.
+computed again after each plugin.
 """
 
 from collections import Counter

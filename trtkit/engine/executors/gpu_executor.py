@@ -16,6 +16,7 @@ from trtkit.engine.trt.bindings import Messages
 from trtkit.engine.trt.runtime import Plan
 from trtkit.kernel.device import Memory, gpu
 from trtkit.plugin import Plugin, events
+from trtkit.plugin.cuda_graph import try_capture
 from trtkit.plugin.gpu_runner import GpuRunner
 from trtkit.plugin.gpu_tensors import GpuInputs, copy_for_caller
 
@@ -100,8 +101,11 @@ class GpuExecutor:
             self.profiles[profile].calls(tuple(array.shape for array in inputs)).bound_stages
         )
         stages = [partial(bound_stages.enqueue_stage, number) for number in range(len(self.steps))]
-        whole = on_device(bound_stages.enqueue, bound_stages.stream)
-        return [on_device(stage, bound_stages.stream) for stage in stages], whole
+        stream = bound_stages.stream
+        with self.device:  # as a call runs them: one by one, the host may not keep up with the GPU
+            graph = try_capture(stream, bound_stages.enqueue) if bound_stages.can_replay else None
+        whole = partial(graph.launch, stream.handle) if graph else bound_stages.enqueue
+        return [on_device(stage, stream) for stage in stages], on_device(whole, stream)
 
     def close(self) -> None:
         """Free every plan, context and buffer."""
