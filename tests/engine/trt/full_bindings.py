@@ -5,6 +5,7 @@ names, link to the lean runtime and give null where a builder or parser is asked
 and the plugin classes are then TensorRT's own.
 """
 
+import os
 import subprocess
 import sys
 
@@ -45,4 +46,5 @@ def environment(release):
                 command = ["cc", "-shared", "-fPIC", "-x", "c", "-", *lean, "-o", libraries / f"lib{name}.so.{major}"]
                 subprocess.run(command, input=MISSING_FUNCTIONS, text=True, check=True)
             (folder / "tensorrt.py").write_text(PACKAGE)
-    return {"PYTHONPATH": str(folder), "LD_LIBRARY_PATH": str(libraries)}
+    first = {"PYTHONPATH": str(folder), "LD_LIBRARY_PATH": str(libraries)}  # the rest may hold PyCUDA or the driver
+    return {name: os.pathsep.join(filter(None, [path, os.environ.get(name)])) for name, path in first.items()}
