@@ -57,6 +57,7 @@ def test_a_race_is_two_threads_on_one_cell():
 def test_a_crash_keeps_what_happened_before_it():
     explorer = explore("y[t * 100] = 1;")
     assert "out of bounds" in explorer.errors[0] and stored_in(explorer.scene, "y") == ["1"] * 21
+    assert explorer.scene.stopped == (0, 0, 21)
 
 
 def test_a_failed_verdict_opens_on_its_own_case_with_the_wrong_elements():

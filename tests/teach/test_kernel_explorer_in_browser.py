@@ -18,6 +18,7 @@ CELLS = {
     "race": ("reverse", re.sub(r".*__syncthreads.*\n", "", LESSON["reverse"]), (15, 16)),
     "wrong": ("tree_sum", LESSON["tree_sum"].replace("half > 0", "half > 1"), (2, 64)),
     "shuffles": ("shuffle_sum", LESSON["shuffle_sum"], (2, 64)),
+    "crash": ("reverse", LESSON["reverse"].replace("x[start + t]", "x[start + t + 1]"), (2, 8)),
     "broken": ("reverse", LESSON["reverse"].replace("int t =", "int <b>t</b> ="), (2, 8)),
 }
 
@@ -127,6 +128,8 @@ def test_long_numbers_fit_their_cells_and_space_stays_in_the_explorer(page, expl
     shown = ["-1e-5", "98765", "-0.12", "1e+20", "1.2e6", "-3e-20", "1e-4", "-1235"]
     assert cells(long, "x").all_inner_texts()[:8] == shown
     assert cells(long, "x").evaluate_all("(all) => all.every((cell) => cell.scrollWidth <= cell.clientWidth)")
+    long.locator(".trail").evaluate("(list) => list.style.width = '200px'")
+    assert long.locator(".trail option").evaluate_all("(all) => all.every((x) => x.scrollWidth <= x.clientWidth)")
     screenshots(page, long, "kernel-long")
     tree, notebook = explorers["tree_sum"], page.locator(".jp-WindowedPanel-outer")
     for part in (".source", ".grid", ".trail select"):
@@ -160,6 +163,11 @@ def test_a_race_is_in_view_and_an_error_is_text(page, explorers):
     screenshots(page, race, "kernel-race")
     expect(explorers["broken"].get_by_role("alert")).to_contain_text("<b>t</b>")
     screenshots(page, explorers["broken"], "kernel-error")
+
+
+def test_a_crash_opens_on_its_thread(explorers):
+    said = "Here thread 7 of block 1 reads nothing. It writes nothing. Then it comes to the error above."
+    expect(explorers["crash"].get_by_role("status")).to_have_text(said)
 
 
 def test_all_fits_in_the_pages_theme(page, explorers):

@@ -96,8 +96,8 @@ class Explorer {
     this.scene = scene;
     this.accesses = linked(scene);
     this.askForBlock = askForBlock;
-    const [launch, block] = scene.only ?? [0, 0];
-    this.view = { launch, block, kind: "thread", number: 0, step: -1, moment: null };
+    const [launch, block, number] = scene.stopped ?? [0, 0, 0];
+    this.view = { launch, block, kind: "thread", number, step: -1, moment: null };
     this.controls = addControls(root, heading, scene);
     this.status = add(root, "div", "status");
     this.status.setAttribute("role", "status");
@@ -307,6 +307,8 @@ class Explorer {
     if (race.length) {
       cellOf(race[0]).classList.add("race");
       cellOf(race[0]).dataset.threads = `threads ${race[0].thread} and ${race[1].thread}`;
+      const { columns } = this.scene.grids[race[0].grid];
+      cellOf(race[0]).style.setProperty("--across", (race[0].cell % columns) / columns);
     }
     this.status.textContent = text;
     const lit = this.lines[accesses[0]?.line - 1];

@@ -96,7 +96,9 @@ function highlightsOfThreads(scene, accesses, view) {
   const who = size === 1 ? thread : `warp ${view.number} of block ${view.block}`;
   const read = listed(scene, own.filter(isRead));
   const written = listed(scene, own.filter((each) => !isRead(each)));
-  return { text: `Here ${who} reads ${read}. It writes ${written}.`, accesses: own };
+  const isStopped = size === 1 && scene.stopped?.join() === [view.launch, view.block, view.number].join();
+  const end = isStopped && view.step < 0 ? " Then it comes to the error above." : "";
+  return { text: `Here ${who} reads ${read}. It writes ${written}.${end}`, accesses: own };
 }
 
 function highlightsOfAccess(scene, access) {

@@ -66,6 +66,7 @@ class Scene:
     only: the block in view, or None if `accesses` has the whole run. Of other blocks there are then
         just the stores that tell what a tensor holds, and the accesses of two racing threads.
     race: the places in `accesses` of two that race, or nothing.
+    stopped: the numbers of the launch, block and thread whose fault ended the run, if one did.
     shuffles: whether the source may pass values between lanes, which no access shows.
     """
 
@@ -75,6 +76,7 @@ class Scene:
     accesses: list[CellAccess]
     only: Block | None
     race: list[int]
+    stopped: tuple[int, int, int] | None
     shuffles: bool
 
 
@@ -100,7 +102,7 @@ def expected_values(work: Work, seen: Observation) -> Expected:
 def scene_of(work: Work, seen: Observation, expected: Expected, in_view: Block | None) -> Scene:
     """Return the scene of a run. Raises InputError if it is too large to draw.
 
-    in_view: the block that it must have. By default, that of the first race, or else the first.
+    in_view: the block that it must have. By default, that of the first race or fault, or block 0.
     """
     trace = seen.trace
     source = work.tactic.source
@@ -109,10 +111,13 @@ def scene_of(work: Work, seen: Observation, expected: Expected, in_view: Block |
     require_drawable(sum(grid.size for grid in grids))
     race = next((each for each in seen.findings if each.problem is Problem.RACE), None)
     racers = [_numbers(trace, race, actor) for actor in (race.other, race.actor)] if race else []
+    fault = next((each for each in seen.findings if each.stops_the_launch), None)
+    stopped = _numbers(trace, fault, fault.actor) if fault else None
+    first = racers[0] if racers else stopped or (0, 0, 0)
     rows = trace.accesses
     only = None
     if _require_small_blocks(rows, types) > MOST_AT_ONCE:
-        only = in_view or (racers[0][:2] if racers else (0, 0))
+        only = in_view or first[:2]
         rows = rows[_needed_for(trace, only, racers)]
     accesses = _accesses(trace, rows, types)
     return Scene(
@@ -125,6 +130,7 @@ def scene_of(work: Work, seen: Observation, expected: Expected, in_view: Block |
         accesses=accesses,
         only=only,
         race=_racing(race, trace, grids, accesses) if race else [],
+        stopped=stopped,
         shuffles=bool(re.search(r"shfl|reduce|ballot", source.code, re.IGNORECASE)),
     )
 
