@@ -51,6 +51,11 @@ WRONG = [
     ("relu", [RELU, f"if (i == 0) {EVERY_THREAD_LOOPS}"], UNSHARED, "the launch is the loop"),
     ("relu", ["    if (i >= n) return;\n", ""], "a missing bounds guard", "thread (8, 0, 0)"),
     ("quantize", ["/ scale", "/ 0.07f"], "wrong values", "[301]"),
+    ("quantize", ["rintf", "roundf"], "ties rounded away from zero", "rintf(x[i] / scale)"),
+    ("roll", ["i - shift", "i + shift"], "wrong values", "(float32[8], float32[8], 8, 3)"),
+    ("row_max", ["row >= height", "row >= height || lane >= width"], None, "-INFINITY for a maximum"),
+    ("blur", ["__syncthreads();", ""], "a race between threads", "Put __syncthreads() between the two"),
+    ("gate_pattern", ["x * slope", "x * 1.702"], "a wrong pattern", "gives `slope` no value"),
     ("row_mean", ["blockIdx.x * blockDim.x + ", ""], "outputs never written", "[300, 3]"),
     ("thin_plugin", ["(shape[-1] + self.step - 1)", "shape[-1]"], "a wrong shape rule", "(3, 3)"),
     ("thin_plugin", ["column * step", "column * 2"], "wrong for another value of `step`", "Thin(step=3)"),
@@ -108,6 +113,7 @@ def test_a_wrong_answer_gets_its_reason(name, changes, mistake, words, tmp_path)
     verdict = solution.check(solution.changed(*changes), tmp_path)
     assert verdict.status == "Not yet" and words in verdict.message, verdict
     assert mistake in (None, verdict.mistake), verdict
+    assert "raise tolerance=" not in verdict.message
     assert name != "flip" or not re.search("atomic|__sync", verdict.message)
 
 
@@ -162,7 +168,7 @@ def test_a_field_that_is_declared_wrongly_says_how_to_write_it():
     [
         ("relu", ["if (i >= n) return;", "for (; i < n; i += gridDim.x * blockDim.x)"]),
         ("relu", ["fmaxf(input[i], 0)", "input[i] * (input[i] > 0)"]),
-        ("quantize", ["rintf", "roundf"]),
+        ("quantize", ["/ scale", "* (1 / scale)"]),
         ("det_plugin", [DET_RULE, "shape[-2:] != (3, 3)"]),
         ("thin_plugin", ["if (i >= n) return;", "for (; i < n; i += 512) {", '}"""', '}}"""', "threads=n", "grid=2"]),
     ],

@@ -74,7 +74,7 @@ WRONG = [
     ("v3_enqueue", ["height, new_width)", "height, width)"], "wrong values", "cause in `enqueue`"),
     ("v3_enqueue", ["in passes", "in passes[:1]"], "wrong values", "uninitialized memory"),
     ("v3_enqueue", ["in passes", "in passes[::-1]"], "wrong values", "uninitialized memory"),
-    ("v3_enqueue", ["step, self.window,", "step, 2,"], None, "window=[3]"),
+    ("v3_enqueue", ["step, self.window)", "step, 2)"], None, "window=[3]"),
     ("v3_enqueue", ["n * c * height * new_width", "n * c * height * width"], "an index out of bounds", "of `x`"),
     ("v3_fields", [WINDOW, "np.int32([2])"], None, "window=[3]"),
     ("v3_fields", [WINDOW, "np.float32([self.window])"], None, "window"),

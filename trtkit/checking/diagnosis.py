@@ -130,6 +130,10 @@ def _is_in_shared(finding: KernelFinding) -> bool:
     return finding.element is not None and finding.element.is_shared
 
 
+def _last_launch(trial: Trial) -> list[str]:
+    return [f"The launch was {launch}." for launch in trial.runs[0].launches[-1:]]
+
+
 def _unwritten(trial: Trial) -> Verdict | None:
     if trial.has_wrong_count:
         return None
@@ -139,7 +143,7 @@ def _unwritten(trial: Trial) -> Verdict | None:
             lines = [
                 f"With {trial.case}, {unwritten.sum()} of {unwritten.size} outputs were never "
                 f"written{places(unwritten)}. The first is {np.argwhere(unwritten)[0].tolist()}.",
-                *(f"The launch was {launch}." for launch in trial.runs[0].launches[-1:]),
+                *_last_launch(trial),
             ]
             if Problem.RACE in trial.problems:
                 lines.append(str(trial.finding(Problem.RACE)))
@@ -201,6 +205,7 @@ def _wrong_values(trial: Trial, trace: AccessTrace | None) -> Verdict:
     if trace:
         tensor = len(trial.work.buffers) - len(trial.work.written) + position
         lines += writers(trace, tensor, wrong, actual.itemsize)
+    lines += _last_launch(trial)
     if Problem.UNSIGNED_OVERFLOW in trial.problems:
         lines.append(str(trial.finding(Problem.UNSIGNED_OVERFLOW)))
     return not_yet(WRONG_VALUES, "\n".join(lines), (expected, actual))

@@ -178,7 +178,7 @@ def _explain(finding: KernelFinding) -> str:
             return (
                 f"{who} shuffled from lane {detail}, which has returned, does not exist or is not "
                 "in the mask, and so got an undefined value. Keep all the warp's lanes running, "
-                "and give the spare ones a neutral value such as 0."
+                "and give the spare ones a neutral value: 0 for a sum, -INFINITY for a maximum."
             )
         case Problem.LEFT_EARLY:
             return (

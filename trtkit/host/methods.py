@@ -1,6 +1,7 @@
 """The methods of IPluginV3: where each is in C++, and what Python has to take and return."""
 
 import inspect
+import textwrap
 from ctypes import POINTER, c_bool, c_int32, c_size_t, c_void_p
 from dataclasses import dataclass
 from typing import Any
@@ -127,7 +128,8 @@ def require_success(name: str, result: Any, call: PythonCall) -> None:
     if not _has_failed(name, result, call):
         return
     if call.code:
-        text = f"returned {call.returned!r:.120}. {method.on_failure} Return {method.returns}."
+        returned = textwrap.shorten(repr(call.returned), 120, placeholder=" ...")
+        text = f"returned {returned}. {method.on_failure} Return {method.returns}."
         raise ContractError("a wrong kind of result", name, text)
     kind = RefusedInputs if name in MAY_REFUSE else ContractError
     raise kind("a method that fails", name, f"returned {result or 'null'}. {method.on_failure}")

@@ -25,6 +25,8 @@ FOR_AUTHORS = re.compile(
     r"|(?<=Ordinary values are right\.) .*"
     r"| That is an error of .*"
     r"| If it is not meant for .*"
+    r"| Check its fields and the order of its inputs\..*"
+    r"|, or __syncwarp\(\) if only this warp is involved,"
 )
 ADVICE_ON_A_RACE = re.compile(r"(?<=either may come first\. ).*")
 

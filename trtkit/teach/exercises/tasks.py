@@ -54,7 +54,7 @@ def _read_v2(data: bytes) -> tuple[float, Shape, Shape]:
 
 def _scale_for(size: int) -> float:
     """Scales differ from one input to the next, so that a kernel has to use its argument."""
-    return 0.07 if size % 2 == 0 else 0.11
+    return {301: 0.11, 7: 0.5}.get(size, 0.07)
 
 
 def _quantize(x: np.ndarray) -> np.ndarray:
@@ -123,7 +123,7 @@ TASKS: dict[str, Task] = {
     "quantize": KernelTask(
         _quantize,
         lambda x, y: Launch("quantize", x, y, x.size, _scale_for(x.size), threads=x.size),
-        [(8,), (1000,), (301,)],
+        [(8,), (1000,), (301,), np.arange(-1.75, 1.5, 0.5, dtype="f4")],  # the last are all ties
     ),
     "int8_scale": FunctionTask(
         lambda x: np.abs(x).max() / 127,

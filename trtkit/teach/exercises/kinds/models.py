@@ -1,5 +1,6 @@
 """Exercises whose answer acts on a whole model: saving an engine, and matching a pattern."""
 
+import re
 import tempfile
 import warnings
 from collections.abc import Sequence
@@ -19,6 +20,8 @@ from trtkit.plugin import Plugin
 from trtkit.plugin.decorators import PatternMethod, decorated
 from trtkit.tolerances import close
 from trtkit.tools.use_plugins import use_plugins
+
+UNSET_FIELD = re.compile(r"is missing a required argument: '(\w+)'")
 
 
 @dataclass(frozen=True)
@@ -71,8 +74,12 @@ class PatternTask:
             said: list[str] = []
             with warnings.catch_warnings(action="ignore", category=Notice):
                 swapped = use_plugins(case.model, [answer], explain=said.append)
-            if refusals := [line for line in said if line.startswith("Left")]:
-                text = f"In {case.words}, it matches nodes that the plugin does not compute."
+            refusals = [line for line in said if line.startswith("Left")]
+            if refusals and (unset := UNSET_FIELD.search(refusals[0])):
+                text = f"In {case.words}, it matches, but gives `{unset[1]}` no value."
+                return not_yet("a wrong pattern", f"{text} Use that parameter in the formula.")
+            if refusals:
+                text = f"In {case.words}, it matches nodes that cannot be swapped for the plugin."
                 return not_yet("a pattern that matches too much", f"{text}\n{refusals[0]}")
             found = [plugin for plugin in map(plugin_of, swapped.graph.node) if plugin]
             wanted = [answer(**fields) for fields in case.fields]
