@@ -37,7 +37,7 @@ class Timings:
         width = max(map(len, self.us), default=0)
         lines = [f"{self.title}, on {self.ran_on}"]
         for name, us in self.us.items():
-            lines.append(f"  {name:{width}}{us:13,.1f} us  {'#' * round(30 * self._share(us))}")
+            lines.append(f"  {name:{width}}{us:13,.1f} us  {'#' * round(20 * self._share(us))}")
         return "\n".join([*lines, *self._footnotes()])
 
     def _repr_html_(self) -> str:

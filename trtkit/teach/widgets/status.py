@@ -27,7 +27,7 @@ class Status:
         return f"<div {kind}>{headline}<code>{html.escape(self.detail)}</code></div>"
 
     def __str__(self) -> str:
-        return f"{self.headline}  {self.detail}".strip()
+        return f"{self.headline}\n{self.detail}".strip()
 
 
 INTERRUPTED = Status("Error", "The run was interrupted. Look for an endless loop.", is_error=True)
