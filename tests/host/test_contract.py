@@ -341,6 +341,12 @@ def test_a_broken_rule_is_named_with_its_method(name):
     assert not verdict and (verdict.message.split()[0], verdict.mistake) == (method, mistake), verdict
 
 
+@pytest.mark.parametrize(("count", "quoted"), [(3, "b'aaa'."), (200, f"b'{'a' * 118} ...")])
+def test_a_wrong_result_is_quoted_and_a_long_one_is_cut(count, quoted):
+    verdict = trtkit.check(crop(get_fields_to_serialize=lambda self: b"a" * count), SHAPES)
+    assert f"returned {quoted}" in verdict.message, verdict
+
+
 def test_a_missing_method():
     members = {name: value for name, value in vars(Crop).items() if name not in ("set_tactic", "__dict__")}
     verdict = trtkit.check(trtkit.adopt(CropCreator(type("Crop", Crop.__bases__, members))), SHAPES)

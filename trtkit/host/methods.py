@@ -1,7 +1,6 @@
 """The methods of IPluginV3: where each is in C++, and what Python has to take and return."""
 
 import inspect
-import textwrap
 from ctypes import POINTER, c_bool, c_int32, c_size_t, c_void_p
 from dataclasses import dataclass
 from typing import Any
@@ -86,6 +85,7 @@ METHODS = {
     ),
 }
 AT_RUN_TIME = ("attach_to_context", "set_tactic", "on_shape_change", "enqueue")
+MOST_QUOTED = 120  # characters of a wrong result
 MAY_REFUSE = ("get_output_data_types", "get_output_shapes", "configure_plugin", "on_shape_change")
 
 
@@ -128,7 +128,9 @@ def require_success(name: str, result: Any, call: PythonCall) -> None:
     if not _has_failed(name, result, call):
         return
     if call.code:
-        returned = textwrap.shorten(repr(call.returned), 120, placeholder=" ...")
+        returned = repr(call.returned)
+        if len(returned) > MOST_QUOTED:
+            returned = f"{returned[:MOST_QUOTED]} ..."
         text = f"returned {returned}. {method.on_failure} Return {method.returns}."
         raise ContractError("a wrong kind of result", name, text)
     kind = RefusedInputs if name in MAY_REFUSE else ContractError
